@@ -1,0 +1,231 @@
+"""The seam between the scanner and a batch system.
+
+Units are in field names, instants are seconds since the epoch, and what is unknown is None.
+The values are named tuples because a pass makes one for every job, and imports them at each start.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Collection, Mapping, Sequence
+from enum import Enum
+from typing import ClassVar, NamedTuple, Protocol, runtime_checkable
+
+# How far the batch system's clock may be behind the CE's.
+CLOCK_SKEW_S = 300
+# The longest that any one question to a batch system may take.
+QUERY_DEADLINE_S = 30.0
+
+
+class BackendUnavailable(Exception):
+    """The batch system gave no answer that can be trusted. The text is one line."""
+
+
+class ConfigError(Exception):
+    """An option, a file or an argument is wrong. The text is one line that names it."""
+
+
+class Job(NamedTuple):
+    """A job that A-REX has handed to the batch system.
+
+    Its owner can forge batch_id, session_root and accepted_at, but not grid_id or uid.
+    """
+
+    grid_id: str
+    batch_id: str  # as Backend.batch_id returned it
+    uid: int
+    gid: int
+    session_root: str
+    accepted_at: int  # before it was submitted; 0 if unknown
+    cancelling: bool = False
+
+    @property
+    def session_dir(self) -> str:
+        return f"{self.session_root}/{self.grid_id}"
+
+
+class State(Enum):
+    WAITING = "waiting"
+    RUNNING = "running"
+    SUSPENDED = "suspended"
+    HELD = "held"  # will not run until somebody acts
+    ENDING = "ending"  # being torn down
+    UNKNOWN = "unknown"  # Listed.reason has the batch system's name for it
+
+
+class Listed(NamedTuple):
+    """A job that is still in the batch system."""
+
+    state: State
+    reason: str = ""
+
+
+class Cause(Enum):
+    EXITED = "exited"
+    SIGNALLED = "signalled"
+    OVER_LIMIT = "over_limit"
+    KILLED = "killed"  # for a reason that nobody named: the verdict may infer a limit
+    CANCELLED = "cancelled"
+    EVICTED = "evicted"
+    NODE_FAILURE = "node_failure"
+    NEVER_STARTED = "never_started"
+
+
+class Limit(Enum):
+    """The values are the words that follow `job killed:`."""
+
+    WALL = "wall"
+    CPU = "cput"
+    MEMORY = "vmem"
+
+
+class Limits(NamedTuple):
+    """What the whole job may use."""
+
+    wall_s: float | None = None
+    cpu_s: float | None = None
+    resident_kb: float | None = None
+    virtual_kb: float | None = None
+
+
+class Usage(NamedTuple):
+    """What the whole job used."""
+
+    wall_s: float | None = None
+    user_cpu_s: float | None = None
+    system_cpu_s: float | None = None
+    resident_kb: float | None = None  # peak
+    virtual_kb: float | None = None  # peak
+    started_at: float | None = None
+    ended_at: float | None = None
+    cores: int | None = None
+    hosts: tuple[str, ...] = ()
+
+    @property
+    def cpu_s(self) -> float | None:
+        if self.user_cpu_s is None and self.system_cpu_s is None:
+            return None
+        return (self.user_cpu_s or 0) + (self.system_cpu_s or 0)
+
+
+class Ending(NamedTuple):
+    """How a job ended, according to the batch system."""
+
+    cause: Cause
+    # What the user reads after the code; it starts with the stock scanner's phrase where that is
+    # true. After OVER_LIMIT it is only a detail, and after EXITED it is not shown.
+    words: str = ""
+    exit_code: int | None = None
+    signal: int | None = None
+    # With OVER_LIMIT, None means "whichever limit the usage came closest to".
+    limit: Limit | None = None
+    # As the batch system enforced them. They come before the job description's.
+    limits: Limits = Limits()
+    hold_reason: str = ""
+    usage: Usage = Usage()
+    record: str = ""  # the whole record, for the errors file
+
+
+class NoRecord(Enum):
+    NOT_YET = "not yet"
+    NEVER = "never"
+
+
+class Backend:
+    """A batch system. It touches no ARC file and chooses no verdict."""
+
+    # As in `lrms =` and `scan-NAME-job`.
+    name: ClassVar[str]
+    # The keys of its section of arcscan.conf, which arrive in the options as NAME_KEY.
+    settings: ClassVar[Collection[str]] = ()
+    # Names Ending.record in the errors file.
+    record_title: ClassVar[str] = "accounting record"
+    # Files of a job that say something about its end.
+    evidence: ClassVar[Sequence[EvidenceFile]] = ()
+    # Between full passes, unless the site says otherwise.
+    interval_s: float = 60.0
+
+    def __init__(self, options: Mapping[str, str]) -> None:
+        """Take arc.conf's [lrms] options, without defaults. Ask nothing; may raise ConfigError."""
+
+    def batch_id(self, local_id: str) -> str | None:
+        """The id in the one form that this backend uses, or None if the text is not an id."""
+        is_number = local_id.isascii() and local_id.isdigit() and len(local_id) < 19
+        return str(int(local_id)) if is_number else None
+
+    def queue(self, jobs: Sequence[Job]) -> Mapping[str, Listed | Ending]:
+        """By grid id, those of the jobs that are listed. To leave one out says that it is gone."""
+        raise NotImplementedError
+
+    def accounting(self, jobs: Sequence[Job]) -> Mapping[str, Ending | NoRecord]:
+        """By grid id, an answer for each of the jobs, which queue() has just left out."""
+        raise NotImplementedError
+
+    def describe(self) -> str:
+        """Which schedd or cluster this is, once queue() has been called."""
+        return self.name
+
+    def check_accounting(self) -> str:
+        """Where final records come from, or "" if the site keeps none.
+
+        Called after queue(). Raises BackendUnavailable if they cannot be reached.
+        """
+        return ""
+
+
+class Evidence(NamedTuple):
+    ending: Ending | None = None  # used only if the batch system has no record
+    finding: str = ""  # why the payload failed, in one line; it never changes the result
+
+
+class EvidenceFile(NamedTuple):
+    """A file that the scanner reads as the job's owner: its head and tail, if it is long."""
+
+    grami_key: str  # whose value is its path
+    # (job, text, when the file was last written). Pure, and at module level: a child runs it.
+    parse: Callable[[Job, str, float], Evidence]
+    title: str = ""  # with one, the text is copied into the errors file
+    only_after_failure: bool = False
+
+
+class Ended(NamedTuple):
+    """A final record, and the job that it says it belongs to."""
+
+    grid_id: str
+    batch_id: str
+    ending: Ending
+
+
+class News(NamedTuple):
+    ended: Sequence[Ended] = ()
+    look_now: bool = False  # asks for a full pass; the scanner spaces those out
+
+
+@runtime_checkable
+class Watches(Protocol):
+    def watched_paths(self) -> Sequence[str]:
+        """Files that grow, or directories that gain a file, when a job ends. Asked after a pass."""
+
+    def news(self, changed: Sequence[str]) -> News:
+        """What has happened since the last call. It is cheap and asks no daemon.
+
+        Called when one of the paths changes, with the files that did, and twice a second besides,
+        since a network filesystem sends no events.
+        """
+
+
+@runtime_checkable
+class Removes(Protocol):
+    def remove_held(self, jobs: Sequence[Job], held_for_s: float) -> None:
+        """Remove those that are still held and that the batch system confirms to be these jobs."""
+
+
+class Node(NamedTuple):
+    usable: bool
+    state: str  # in the batch system's words
+    reason: str = ""
+
+
+@runtime_checkable
+class KnowsNodes(Protocol):
+    def node_states(self) -> Mapping[str, Node]:
+        """By host name, as in Usage.hosts."""

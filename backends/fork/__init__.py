@@ -1,0 +1,1 @@
+"""Jobs that are processes on the CE itself."""

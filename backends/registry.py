@@ -1,0 +1,45 @@
+"""Finds backends and command groups. Installed packages are scanned only for an unknown name."""
+
+from __future__ import annotations
+
+import sys
+from importlib import import_module
+from typing import Any
+
+from backends.base import Backend, ConfigError
+
+BACKENDS = {
+    "condor": "backends.condor.backend:CondorBackend",
+    "fork": "backends.fork.backend:ForkBackend",
+    "oar": "backends.oar.backend:OarBackend",
+    "sge": "backends.sge.backend:SgeBackend",
+    "slurm": "backends.slurm.backend:SlurmBackend",
+}
+# Each target is a mapping from a command's name to its backends.commands.Command.
+COMMAND_GROUPS = {
+    "condor": ("HTCondor's queue and pool statistics", "backends.condor.commands:COMMANDS"),
+    "glidein": ("glideinWMS diagnostics", "backends.condor.glidein.commands:COMMANDS"),
+    "oar": ("OAR's planning and network topology", "backends.oar.commands:COMMANDS"),
+}
+
+
+def backend_class(name: str) -> type[Backend]:
+    target = BACKENDS.get(name.lower()) or installed("arcscan.backends").get(name)
+    if target is None:
+        raise ConfigError(f"no backend for the batch system {name!r}")
+    found: type[Backend] = load(target)
+    return found
+
+
+def load(target: str) -> Any:
+    module, _, attribute = target.partition(":")
+    return getattr(import_module(module), attribute)
+
+
+def installed(group: str) -> dict[str, str]:
+    """What other packages offer under an entry-point group."""
+    from importlib.metadata import entry_points
+
+    if sys.version_info < (3, 10):
+        return {point.name: point.value for point in entry_points().get(group, ())}
+    return {point.name: point.value for point in entry_points(group=group)}

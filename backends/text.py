@@ -1,0 +1,40 @@
+"""Text that people typed, and text that is shown to them."""
+
+from __future__ import annotations
+
+import re
+
+from backends.base import ConfigError
+
+_UNIT_S = {"d": 86400, "h": 3600, "m": 60, "s": 1}
+_LONGEST_S = 10 * 365 * 86400
+# C0 and C1 controls except tab and newline, line separators, and overrides of text direction.
+_CONTROLS = "[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]"
+
+
+def parse_duration(text: str) -> float:
+    """Seconds in `90`, `90s`, `10m`, `1h 30m` or `2 days`."""
+    part = (
+        r"(\d+(?:\.\d+)?)\s*(d(?:ays?)?|h(?:ours?|rs?)?|m(?:in(?:ute)?s?)?|s(?:ec(?:ond)?s?)?)\s*"
+    )
+    words = text.strip().lower()
+    if re.fullmatch(r"\d+(\.\d+)?", words, re.ASCII):
+        words += "s"
+    if len(words) > 60 or not re.fullmatch(f"(?:{part})+", words, re.ASCII):
+        raise ConfigError(f"{text[:60]!r} is not a duration, such as 90s, 10m or 2h")
+    seconds = sum(float(count) * _UNIT_S[unit[0]] for count, unit in re.findall(part, words))
+    if seconds > _LONGEST_S:
+        raise ConfigError(f"{text!r} is longer than ten years")
+    return seconds
+
+
+def printable(text: str) -> str:
+    """The text with its lines and tabs, but nothing that a terminal would obey."""
+    if text.replace("\n", "").replace("\t", "").isprintable():
+        return text
+    return re.sub(_CONTROLS, "?", text.replace("\r\n", "\n")).encode(errors="replace").decode()
+
+
+def one_line(text: str, most: int = 500) -> str:
+    line = printable(" ".join(text[: most * 4].split()))
+    return line if len(line) <= most else line[: most - 3] + "..."

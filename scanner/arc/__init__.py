@@ -1,0 +1,1 @@
+"""ARC's files: configuration, the control directory and session directories."""

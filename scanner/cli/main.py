@@ -1,0 +1,101 @@
+"""`arcscan COMMAND`. Only the command that is asked for is imported."""
+
+from __future__ import annotations
+
+import argparse
+import os
+import sys
+from collections.abc import Mapping, Sequence
+
+from backends import registry
+from backends.commands import Command
+from scanner import __version__
+from scanner.cli.common import add_file_arguments, exit_status
+
+# Each is the COMMAND of the module of that name in this package.
+COMMANDS = {
+    "demo": "scan a few local processes, to show what the scanner does",
+}
+KESTREL_NAMES = {
+    "gfactory_entry_requests": "requests",
+    "gfactory_frontend_groups": "groups",
+    "gfactory_frontend_info": "frontends",
+    "gwms_analyze_job": "analyze",
+    "gwms_compare_collectors": "compare",
+    "gwms_site_summary": "sites",
+    "kestrel_unzip_log": "log",
+}
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    if words[:1] == ["scan"]:
+        from scanner.cli.scan import scan
+
+        return scan(None, words[1:])
+    return exit_status("arcscan", lambda: _run(*find_command(words)))
+
+
+def kestrel() -> int:
+    """The glideinWMS diagnostics under the names that factory operators know."""
+    program = os.path.basename(sys.argv[0])
+    _, command, _ = find_command(["glidein", KESTREL_NAMES[program]])
+    return exit_status(program, lambda: _run(program, command, sys.argv[1:]))
+
+
+def find_command(words: Sequence[str]) -> tuple[str, Command, Sequence[str]]:
+    """The command's full name, the command, and the words that are left for it."""
+    name = words[0] if words else ""
+    if name in COMMANDS:
+        return f"arcscan {name}", registry.load(f"scanner.cli.{name}:COMMAND"), words[1:]
+    groups = {group: target for group, (_, target) in registry.COMMAND_GROUPS.items()}
+    if name not in groups and not name.startswith("-"):
+        groups = registry.installed("arcscan.commands")
+    if name not in groups:
+        _explain_choices("arcscan", summaries(), words)
+    commands: Mapping[str, Command] = registry.load(groups[name])
+    if len(words) < 2 or words[1] not in commands:
+        choices = {each: command.summary for each, command in commands.items()}
+        _explain_choices(f"arcscan {name}", choices, words[1:])
+    return f"arcscan {name} {words[1]}", commands[words[1]], words[2:]
+
+
+def summaries() -> dict[str, str]:
+    groups = {name: summary for name, (summary, _) in registry.COMMAND_GROUPS.items()}
+    return {
+        "scan": "run the scanner for the batch system that arc.conf names",
+        **COMMANDS,
+        **groups,
+    }
+
+
+def command_parser(program: str, command: Command) -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(prog=program, description=command.summary)
+    command.add_arguments(parser)
+    add_file_arguments(parser)
+    forms = {"json": "print JSON, one line for each answer"}
+    if command.has_gauges:
+        forms["prometheus"] = "print Prometheus text"
+    for form, effect in forms.items():
+        parser.add_argument(f"--{form}", dest="form", action="store_const", const=form, help=effect)
+    return parser
+
+
+def _run(program: str, command: Command, words: Sequence[str]) -> int:
+    args = command_parser(program, command).parse_args(words)
+    from scanner.cli.context import SiteContext
+    from scanner.cli.render import show
+
+    return show(command.run(args, SiteContext(args.config, args.settings)), args.form)
+
+
+def _explain_choices(program: str, choices: Mapping[str, str], words: Sequence[str]) -> None:
+    """Print the help, the version or the usage error, and exit."""
+    parser = argparse.ArgumentParser(
+        prog=program, description="The job scanner for an ARC Compute Element."
+    )
+    parser.add_argument("--version", action="version", version=f"arcscan {__version__}")
+    commands = parser.add_subparsers(metavar="COMMAND", required=True)
+    for name, summary in choices.items():
+        commands.add_parser(name, help=summary)
+    parser.parse_args(words[:1])
