@@ -70,6 +70,7 @@ files() {
     chown 7001:7001 grid01; chown -R 7002:7002 alice; chmod 1777 tmp
     cp -a "$ROOT/usr/share/arc" share
     local scanner=scan-$(sed -n 's/^lrms *= *\([^ ]*\).*/\1/p' <<<"$LRMS")-job
+    scanner=${scanner/slurm/SLURM} # as A-REX spells it
     if [ "${SCANNER:-}" != stock ]; then
         # The stock one sources its neighbours, so it stays beside them.
         [ ! -e "share/$scanner" ] || mv "share/$scanner" "share/$scanner.stock"
