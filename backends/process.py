@@ -38,11 +38,15 @@ class Output(NamedTuple):
 
 def run(
     argv: Sequence[str],
-    env: Mapping[str, str] | None = None,
+    env: Mapping[str, str | None] | None = None,
     deadline_s: float = QUERY_DEADLINE_S,
 ) -> Output:
-    """Run a program, with no shell, in the C locale, with env added to our environment."""
+    """Run a program, with no shell, in the C locale, with env added to our environment.
+
+    A variable whose value is None is taken out.
+    """
     program = os.path.basename(argv[0])
+    variables = {**os.environ, "LC_ALL": "C", **(env or {})}
     with ExitStack() as stack:
         pipes = [os.pipe(), os.pipe()]
         for reader, _ in pipes:
@@ -51,7 +55,7 @@ def run(
             pid = os.posix_spawnp(
                 argv[0],
                 list(argv),
-                {**os.environ, "LC_ALL": "C", **(env or {})},
+                {name: value for name, value in variables.items() if value is not None},
                 file_actions=[
                     (os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0),
                     (os.POSIX_SPAWN_DUP2, pipes[0][1], 1),
