@@ -1,0 +1,105 @@
+"""Asks qstat, and reads its answers.
+
+They are not given to an XML parser: qstat copies users' control characters into them, so that one
+job could make the whole listing unreadable. It does escape `<`, so tags can be trusted.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from backends.base import BackendUnavailable, State
+from backends.process import Output
+from backends.sge.cell import Cell
+from backends.text import one_line
+
+IDS_PER_COMMAND = 1000
+# The first group with a letter of the code decides. `hr` runs: its hold is for a later restart.
+_STATES = (
+    ("d", State.ENDING),
+    ("E", State.HELD),
+    ("sST", State.SUSPENDED),
+    ("x", State.ENDING),
+    ("rt", State.RUNNING),
+    ("h", State.HELD),
+    ("qw", State.WAITING),
+)
+_FINISHED = ("f", "z")  # kept in the listing for a while
+
+
+class Details(NamedTuple):
+    uid: int | None
+    error_reason: str
+    xml: str
+
+
+def listing(cell: Cell) -> dict[str, str]:
+    return parse_listing(_trusted(cell.run("qstat", "-u", "*", "-s", "a", "-xml")))
+
+
+def details(cell: Cell, numbers: Iterable[str]) -> dict[str, Details]:
+    """By number, those of the jobs that qmaster knows."""
+    ordered = sorted(set(numbers))
+    found = {}
+    for start in range(0, len(ordered), IDS_PER_COMMAND):
+        chunk = ",".join(ordered[start : start + IDS_PER_COMMAND])
+        found.update(parse_details(_trusted(cell.run("qstat", "-xml", "-j", chunk))))
+    return found
+
+
+def parse_listing(xml: str) -> dict[str, str]:
+    """By number, the state code of each job that has not finished."""
+    jobs = re.findall(r"<JB_job_number>(\d+)<(?:[^<]*<)+?state>([^<]*)<", xml)
+    if not (
+        "<queue_info" in xml
+        and _is_whole(xml, "job_info")
+        and len(jobs) == xml.count("<job_list ") + xml.count("<job_list>")
+    ):
+        raise BackendUnavailable(f"qstat's answer is not a whole listing: {_ends_of(xml)}")
+    # Of an array job's entries the first is kept, and running ones come first.
+    return {number: code for number, code in reversed(jobs) if code not in _FINISHED}
+
+
+def parse_details(xml: str) -> dict[str, Details]:
+    if not (_is_whole(xml, "detailed_job_info") or "<unknown_jobs" in xml):
+        raise BackendUnavailable(f"qstat's answer is not a list of jobs: {_ends_of(xml)}")
+    found = {}
+    for element in xml.split("<JB_job_number>")[1:]:
+        uid = re.search(r"<JB_uid>(\d{1,10})<", element)
+        reasons = re.findall(r"<QIM_message>([^<]*)<", element)
+        found[element.partition("<")[0]] = Details(
+            int(uid[1]) if uid else None, _unescaped(reasons[-1]) if reasons else "", element
+        )
+    return found
+
+
+def state_of(code: str) -> State:
+    if set(code) <= set("dEsSTxrthqwR"):
+        for letters, state in _STATES:
+            if not set(letters).isdisjoint(code):
+                return state
+    return State.UNKNOWN
+
+
+def _trusted(output: Output) -> str:
+    text = output.checked()
+    if re.search(r"^(critical )?error", output.stderr, re.M | re.I):
+        raise BackendUnavailable(f"qstat: {one_line(output.stderr)}")
+    return text
+
+
+def _is_whole(xml: str, root: str) -> bool:
+    opened = xml.count(f"<{root}") - xml.count(f"<{root}/>")
+    return xml[-200:].rstrip().endswith(f"</{root}>") and opened == xml.count(f"</{root}>")
+
+
+def _ends_of(xml: str) -> str:
+    return repr(xml if len(xml) < 160 else f"{xml[:60]} ... {xml[-100:]}")
+
+
+def _unescaped(text: str) -> str:
+    from html import unescape
+
+    return one_line(unescape(text.replace("%lt;", "&lt;")))  # as Son of Grid Engine spells it
