@@ -1,0 +1,1 @@
+"""Slurm, through squeue, sacct, scancel and sinfo."""

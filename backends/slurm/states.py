@@ -1,0 +1,130 @@
+"""What a job's state means. The state decides; the exit code only adds to it."""
+
+from __future__ import annotations
+
+from backends.base import Cause, Ending, Limit, Listed, State
+from backends.slurm import fields
+from backends.slurm.records import Record, Row
+
+_LIVE = {
+    "PENDING": State.WAITING,
+    "CONFIGURING": State.WAITING,
+    "POWER_UP_NODE": State.WAITING,
+    "EXPEDITING": State.WAITING,
+    "REQUEUED": State.WAITING,
+    "REQUEUE_FED": State.WAITING,
+    "LAUNCH_FAILED": State.WAITING,
+    "RECONFIG_FAIL": State.WAITING,
+    "REVOKED": State.WAITING,  # another cluster of the federation has taken it
+    "RUNNING": State.RUNNING,
+    "RESIZING": State.RUNNING,
+    "SIGNALING": State.RUNNING,
+    "UPDATE_DB": State.RUNNING,
+    "SUSPENDED": State.SUSPENDED,
+    "STOPPED": State.SUSPENDED,
+    "REQUEUE_HOLD": State.HELD,
+    "RESV_DEL_HOLD": State.HELD,
+    "SPECIAL_EXIT": State.HELD,
+    "COMPLETING": State.ENDING,
+    "STAGE_OUT": State.ENDING,
+}
+_FINAL = {
+    "COMPLETED": Ending(Cause.EXITED),
+    "FAILED": Ending(Cause.EXITED, "Job failed"),
+    "CANCELLED": Ending(Cause.CANCELLED, "Job was cancelled"),
+    "TIMEOUT": Ending(Cause.OVER_LIMIT, limit=Limit.WALL),
+    "OUT_OF_MEMORY": Ending(Cause.OVER_LIMIT, limit=Limit.MEMORY),
+    "NODE_FAIL": Ending(Cause.NODE_FAILURE, "Node fail"),
+    "BOOT_FAIL": Ending(Cause.NODE_FAILURE, "Node fail: the node did not boot"),
+    "PREEMPTED": Ending(Cause.EVICTED, "Job was pre-empted"),
+    "DEADLINE": Ending(Cause.NEVER_STARTED, "Job could not be run before its deadline"),
+}
+# slurmd's own errors, from 4000 up, are stored as a wait status, and so look like these signals.
+_FIRST_LAUNCH_ERROR = 4000 & 0x7F
+_LAUNCH_ERRORS = {
+    4020 & 0x7F: "its script could not be executed",
+    4021 & 0x7F: "its output file could not be opened",
+}
+
+
+def is_final(row: Row) -> bool:
+    return row.state_name in _FINAL
+
+
+def listed(row: Row) -> Listed:
+    """For a row that is not final."""
+    state = _LIVE.get(row.state)
+    if state is None:
+        return Listed(State.UNKNOWN, row.state)
+    # Every kind of hold sets the priority to 0, whatever words it leaves as the reason.
+    if row.state == "PENDING" and row.priority == "0":
+        state = State.HELD
+    return Listed(state, _reason(row) or (row.state if state is State.HELD else ""))
+
+
+def is_complete(record: Record) -> bool:
+    """Whether all of a final record has reached the database, which gets it in pieces."""
+    job, step = record.job, record.batch_step
+    # Until a step's end arrives, sacct lends it the job's state, with no code and no usage.
+    awaits_step = (
+        step is not None
+        and job.state_name in ("CANCELLED", "TIMEOUT", "PREEMPTED", "OUT_OF_MEMORY")
+        and (step.state, step.exit_status, step.all_tasks) == (job.state_name, "0:0", "")
+    )
+    return bool(job.time_limit) and not awaits_step
+
+
+def ending(record: Record, in_queue: Row | None = None) -> Ending:
+    """For a final record. Reasons come from the queue alone: the database keeps outdated ones."""
+    job = record.job
+    known = _FINAL[job.state_name]._replace(
+        limits=record.limits(), usage=record.usage(), record=record.text()
+    )
+    if job.state_name == "COMPLETED":
+        return known._replace(exit_code=0)
+    if job.state_name == "FAILED":
+        return _failed(known, record, in_queue)
+    if known.cause is Cause.CANCELLED:
+        return _cancelled(known, job, in_queue)
+    if job.state_name == "NODE_FAIL" and known.usage.hosts:
+        return known._replace(words=f"{known.words} on {job.node_list}")
+    return known
+
+
+def _failed(known: Ending, record: Record, in_queue: Row | None) -> Ending:
+    code, signal = fields.code_and_signal(record.job.exit_status)
+    if not known.usage.hosts or not (code or signal) or (signal or 0) >= _FIRST_LAUNCH_ERROR:
+        why = _LAUNCH_ERRORS.get(signal or 0) or _reason(in_queue)
+        words = f"{known.words}: Slurm could not start it" + (f" ({why})" if why else "")
+        return known._replace(cause=Cause.NEVER_STARTED, words=words)
+    if signal is None:
+        return known._replace(exit_code=code)
+    step = record.batch_step
+    # Slurm's polling for memory cancels the step and names no reason.
+    if step and step.state.startswith("CANCELLED by"):
+        words = f"{known.words}: Slurm killed its script"
+        return known._replace(cause=Cause.KILLED, words=words, signal=signal)
+    words = f"{known.words}: its script was killed by {_signal_name(signal)}"
+    return known._replace(cause=Cause.SIGNALLED, words=words, signal=signal)
+
+
+def _cancelled(known: Ending, job: Row, in_queue: Row | None) -> Ending:
+    words = known.words
+    if uid := job.state.partition(" by ")[2]:
+        # Other names are not looked up, since the site's directory service can hang.
+        name = {job.uid: job.owner, "0": "root"}.get(uid)
+        words += f" by {name} (uid {uid})" if name else f" by uid {uid}"
+    if known.usage.hosts:
+        return known._replace(words=words)
+    hold_reason = _reason(in_queue) if in_queue and in_queue.priority == "0" else ""
+    return known._replace(words=f"{words} before it started", hold_reason=hold_reason)
+
+
+def _reason(row: Row | None) -> str:
+    return row.reason if row and row.reason != "None" else ""
+
+
+def _signal_name(number: int) -> str:
+    from signal import Signals
+
+    return Signals(number).name
