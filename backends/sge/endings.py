@@ -69,6 +69,7 @@ _DESCRIPTIONS = {
     **_OVER_LIMIT,
     _EXITED_100: "application error returned",
 }
+_MAY_RUN_AGAIN = {*_NEVER_STARTED, *_AFTER_THE_SCRIPT, *_LOST, *_SENT_BACK, _EXITED_100}
 
 
 def will_run_again(record: Record) -> bool:
@@ -78,8 +79,7 @@ def will_run_again(record: Record) -> bool:
 
 def may_run_again(record: Record) -> bool:
     """On another node, or once its error state is cleared; and then it gets another record."""
-    code = record.failed
-    return code in _NEVER_STARTED or code in _LOST or code in _SENT_BACK or code == _EXITED_100
+    return record.failed in _MAY_RUN_AGAIN
 
 
 def ending_of(record: Record) -> Ending:
@@ -96,16 +96,17 @@ def ending_of(record: Record) -> Ending:
         ending = Ending(Cause.EVICTED, f"{words} (the job did not run again)")
     elif deleter not in ("", "qmaster"):
         ending = Ending(Cause.CANCELLED, f"Job was cancelled by {one_line(record.deleted_by)}")
-    elif code in (0, _EXITED_100) and record.usage.started_at:
+    elif code == status == 0 and record.usage.cpu_s is None:
+        # `qdel -f` leaves the codes of a success, but none of the usage that any process has.
+        ending = Ending(Cause.KILLED, "Job was removed from SGE with no report from its node")
+    elif code in (0, _EXITED_100):
         ending = Ending(Cause.EXITED, words if code else "", exit_code=status)
     elif code in _LOST:
         ending = Ending(Cause.NODE_FAILURE, f"{words} (Grid Engine lost the job{where})")
     elif code in _NEVER_STARTED:
         ending = Ending(Cause.NEVER_STARTED, f"{words} (the job could not be started{where})")
-    elif code == 0:
-        ending = Ending(Cause.KILLED, "SGE accounting record is incomplete")
     else:
-        # After an epilog that failed too: the status may then be the epilog's, so it is not used.
+        # Also after an epilog that failed, whose record has status 0 whatever the script's was.
         how = f" (killed by {_signal_name(killed_by)})" if killed_by else ""
         ending = Ending(Cause.KILLED, words + how, signal=killed_by)
     return with_limits(ending._replace(usage=record.usage, record=record.text), record, {})

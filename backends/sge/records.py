@@ -69,19 +69,19 @@ def record_from(fields: Mapping[str, Any], text: str) -> Record:
     started_at, ended_at = instant(figure("start_time")), instant(figure("end_time"))
     usage = Usage(hosts=(words("hostname"),) if words("hostname") not in ("", "UNKNOWN") else ())
     if started_at:
-        elapsed_s = max((ended_at or 0) - started_at, 0)
-        # ru_utime leaves out the children that nobody waited for; cpu does not.
-        user_cpu_s = max(figure("ru_utime"), figure("cpu") - figure("ru_stime"))
         usage = usage._replace(
-            wall_s=figure("ru_wallclock") or elapsed_s,
-            user_cpu_s=round(user_cpu_s, 6),
-            system_cpu_s=figure("ru_stime"),
+            wall_s=figure("ru_wallclock") or max((ended_at or 0) - started_at, 0),
             resident_kb=max(figure("ru_maxrss"), figure("maxrss") / 1024) or None,
             virtual_kb=figure("maxvmem") / 1024 or None,
             started_at=started_at,
             ended_at=ended_at,
             cores=int(figure("slots")) or None,
         )
+        # ru_utime leaves out the children that nobody waited for; cpu does not.
+        system_s = figure("ru_stime")
+        user_s = round(max(figure("ru_utime"), figure("cpu") - system_s), 6)
+        if user_s or system_s or usage.resident_kb:
+            usage = usage._replace(user_cpu_s=user_s, system_cpu_s=system_s)
     return Record(
         number=str(int(fields["job_number"])),
         owner=str(fields["owner"]),
