@@ -27,7 +27,7 @@ class ConfigError(Exception):
 class Job(NamedTuple):
     """A job that A-REX has handed to the batch system.
 
-    Its owner can forge batch_id, session_root and accepted_at, but not grid_id or uid.
+    Its owner can forge the batch id, the session path and the times, but not grid_id or uid.
     """
 
     grid_id: str
@@ -37,10 +37,12 @@ class Job(NamedTuple):
     session_root: str
     accepted_at: int  # before it was submitted; 0 if unknown
     cancelling: bool = False
+    submitted_by: float | None = None  # after it was submitted
+    session_name: str = ""  # only if it is not the grid id, which saves a string for each job
 
     @property
     def session_dir(self) -> str:
-        return f"{self.session_root}/{self.grid_id}"
+        return f"{self.session_root}/{self.session_name or self.grid_id}"
 
 
 class State(Enum):
@@ -139,6 +141,8 @@ class Backend:
     settings: ClassVar[Collection[str]] = ()
     # Names Ending.record in the errors file.
     record_title: ClassVar[str] = "accounting record"
+    # The message for a job that left neither a record nor an exit code.
+    missing_words: ClassVar[str] = "Job failed with unknown exit code"
     # Files of a job that say something about its end.
     evidence: ClassVar[Sequence[EvidenceFile]] = ()
     # Between full passes, unless the site says otherwise.

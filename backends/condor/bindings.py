@@ -6,6 +6,10 @@ import os
 from collections.abc import Mapping
 from typing import Any
 
+# The first release of each series whose FS authentication names the server's address.
+_FIRST_WITH_CHANNEL_BINDING = {(24, 0): 22, (24, 12): 22, (25, 0): 12}
+_CHANNEL_BINDING = "SEC_FS_ENFORCE_CHANNEL_BINDING"
+
 
 def load_bindings(options: Mapping[str, str]) -> Any:
     """The htcondor2 module, which reads the pool's configuration as it is imported."""
@@ -14,3 +18,21 @@ def load_bindings(options: Mapping[str, str]) -> Any:
     import htcondor2
 
     return htcondor2
+
+
+def local_schedd(htcondor: Any) -> tuple[Any, str]:
+    """This host's schedd, and its name. A handle goes stale when the schedd restarts."""
+    location = htcondor.Collector().locate(htcondor.DaemonType.Schedd)
+    # Current bindings refuse to authenticate to an older schedd. For that one they do what its
+    # own condor_q does, unless the site has said otherwise.
+    if not has_channel_binding(location["CondorVersion"]) and not htcondor.param.get(
+        _CHANNEL_BINDING
+    ):
+        htcondor.param[_CHANNEL_BINDING] = "false"
+    return htcondor.Schedd(location), str(location.get("Name"))
+
+
+def has_channel_binding(condor_version: str) -> bool:
+    major, minor, patch = (int(part) for part in condor_version.split()[1].split("."))
+    first_patch = _FIRST_WITH_CHANNEL_BINDING.get((major, minor))
+    return (major, minor) >= (25, 12) if first_patch is None else patch >= first_patch
