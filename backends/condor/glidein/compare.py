@@ -1,0 +1,138 @@
+"""`compare`: the glideins that each of two HA collectors knows."""
+
+from __future__ import annotations
+
+import re
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from collections.abc import Iterator
+from contextlib import ExitStack
+from functools import partial
+from typing import Any, NamedTuple
+
+from backends.commands import Command, Context, Gauge, Report, Table
+from backends.condor.glidein.ads import add_constraint, condor_options
+from backends.condor.pool import query
+
+_STATES = ("glideins", "claimed", "unclaimed")
+
+
+class Glideins(NamedTuple):
+    every: set[str]
+    claimed: set[str]
+    unclaimed: set[str]
+
+
+class _Allowance(NamedTuple):
+    amount: float
+    unit: str  # "%" or ""
+
+
+def _one_collector(text: str) -> str:
+    # The bindings would take a list, and answer from whichever member is up.
+    if re.search(r"[,;\s]", text.strip()):
+        raise ArgumentTypeError(f"{text!r} is a list; name one collector")
+    return query.host(text)
+
+
+def _allowance(text: str) -> _Allowance:
+    found = re.fullmatch(r"(\d{1,12})|(\d{1,3}(?:\.\d{1,6})?) ?%", text.strip(), re.ASCII)
+    if not found:
+        raise ArgumentTypeError(f"{text!r} is neither a number of glideins nor a percentage")
+    return _Allowance(int(found[1]), "") if found[1] else _Allowance(float(found[2]), "%")
+
+
+def _add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("first", type=_one_collector, metavar="COLLECTOR1")
+    parser.add_argument("second", type=_one_collector, metavar="COLLECTOR2")
+    add_constraint(parser)
+    parser.add_argument(
+        "--max-difference",
+        type=_allowance,
+        metavar="N[%]",
+        help="exit with 1 if more glideins than this are in only one collector",
+    )
+    query.add_timeout(parser)
+
+
+def glideins_in(slots: list[Any]) -> Glideins:
+    """A glidein is claimed if any of its slots is. The list is emptied, to save memory."""
+    found = Glideins(set(), set(), set())
+    by_state = {"Claimed": found.claimed, "Unclaimed": found.unclaimed}
+    while slots:
+        slot = slots.pop()
+        name = query.value_of(slot, "Name")
+        if not isinstance(name, str):
+            continue
+        # slot1_2@glidein_123_456@host, or glidein_123_456@host for a lone static slot.
+        first, _, rest = name.partition("@")
+        glidein = rest if "@" in rest or (rest and first.startswith("slot")) else name
+        found.every.add(glidein)
+        by_state.get(str(query.value_of(slot, "State")), found.every).add(glidein)
+    found.unclaimed.difference_update(found.claimed)
+    return found
+
+
+def _run(args: Namespace, context: Context) -> Iterator[Report]:
+    def question(pool: str, htcondor: Any) -> Glideins:
+        attributes = ["Name", "State"]
+        return glideins_in(
+            query.collector_ads(htcondor, pool, "Startd", args.constraints, attributes)
+        )
+
+    options = condor_options(context)
+    with ExitStack() as stack:
+        answers = [
+            stack.enter_context(
+                query.asking(
+                    query.the_collector(pool), partial(question, pool), options, args.timeout
+                )
+            )
+            for pool in (args.first, args.second)
+        ]
+        first, second = (answer() for answer in answers)
+    yield _report(first, second, args)
+
+
+def _report(first: Glideins, second: Glideins, args: Namespace) -> Report:
+    both = [len(one & other) for one, other in zip(first, second)]
+    counts = {
+        "first": list(map(len, first)),
+        "second": list(map(len, second)),
+        "either": [len(one) + len(other) - n for one, other, n in zip(first, second, both)],
+        "both": both,
+    }
+    difference = counts["either"][0] - both[0]
+    percent = 100 * difference / max(counts["either"][0], 1)
+    verdict = f"In only one collector: {difference} ({percent:.1f}%)"
+    allowed = args.max_difference
+    too_many = bool(allowed) and (percent if allowed.unit else difference) > allowed.amount
+    if too_many:
+        verdict += f", which is more than {allowed.amount:g}{allowed.unit}"
+
+    pair = {"first": args.first, "second": args.second}
+    data = {
+        "collectors": pair,
+        **{where: dict(zip(_STATES, row)) for where, row in counts.items()},
+        "difference": difference,
+    }
+    rows = [[pair.get(where, where), *row] for where, row in counts.items()]
+    gauges = [
+        Gauge(
+            f"arcscan_glidein_collector_{state}",
+            f"{state.title()} in the first or second of two collectors, in either and in both",
+            [({**pair, "in": where}, row[column]) for where, row in counts.items()],
+        )
+        for column, state in enumerate(_STATES)
+    ]
+    gauges.append(
+        Gauge(
+            "arcscan_glidein_collector_difference",
+            "Glideins in only one of two collectors",
+            [(pair, difference)],
+        )
+    )
+    table = Table(["Collector", *map(str.title, _STATES)], rows)
+    return Report(data, [table, verdict], status=int(too_many), gauges=gauges)
+
+
+COMMAND = Command("the glideins in each of two collectors", _add_arguments, _run, has_gauges=True)

@@ -1,0 +1,82 @@
+"""Whether a frontend would send pilots to an entry for a job, from its glideresource ad."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+from backends.condor.glidein import clauses, match_expr
+from backends.condor.glidein.clauses import Reference, Scope
+from backends.condor.glidein.match_scope import (
+    UNPUBLISHED,
+    Attributes,
+    EntryAttributes,
+    restore_names,
+)
+from backends.condor.glidein.outcome import CANNOT_TELL, EXCLUDED, MATCHES, Outcome
+from backends.condor.pool.query import text_of
+
+# The attributes' names do not say what they hold.
+_JOB_QUERY = "GlideClientConstraintJobCondorExpr"
+_FACTORY_QUERY = "GlideClientMatchingInternalPythonExpr"
+_MATCH_EXPRESSION = "GlideClientMatchingGlideinCondorExpr"
+_START_EXPRESSION = "GlideClientConstraintFactoryCondorExpr"
+
+
+class Matcher:
+    def __init__(self, job: Any) -> None:
+        self._job = job
+        self._job_attributes = Attributes(job)
+        self._job_queries: dict[str, Outcome] = {}
+
+    def judge(self, entry: Any) -> tuple[str, Outcome]:
+        """The check that decides, and its outcome. A sure exclusion outweighs any doubt."""
+        doubt = None
+        for check, outcome in self._checks(entry):
+            if outcome.verdict == EXCLUDED:
+                return check, outcome
+            if outcome.verdict == CANNOT_TELL:
+                doubt = doubt or (check, outcome)
+        return doubt or ("", Outcome(MATCHES))
+
+    def _checks(self, entry: Any) -> Iterator[tuple[str, Outcome]]:
+        job = self._job
+        if (text_of(entry, "GLIDEIN_In_Downtime") or "").lower() == "true":
+            comment = text_of(entry, "GLIDEIN_Downtime_Comment") or "in downtime"
+            yield "downtime", Outcome(EXCLUDED, "GLIDEIN_In_Downtime", comment)
+        if text := text_of(entry, _JOB_QUERY):
+            if text not in self._job_queries:
+                self._job_queries[text] = clauses.evaluate(text, Scope(job))
+            yield "job query", self._job_queries[text]
+
+        restore_names(entry)
+        attrs = EntryAttributes(entry)
+
+        def only_the_factory_has(reference: Reference) -> bool:
+            renamed = reference.name.startswith(("GlideinConfig", "GlideinMonitor", "GlideinParam"))
+            return renamed or attrs.get(reference.name) is UNPUBLISHED
+
+        if text := text_of(entry, _FACTORY_QUERY):
+            outcome = clauses.evaluate(text, Scope(entry, is_unknown=only_the_factory_has))
+            # An entry that failed it would have no ad, which settles any doubt.
+            if outcome.verdict == EXCLUDED:
+                yield "factory query", outcome
+
+        if text := text_of(entry, _MATCH_EXPRESSION):
+            yield "match expression", match_expr.evaluate(text, self._job_attributes, attrs)
+        else:
+            yield "match expression", Outcome(CANNOT_TELL, _MATCH_EXPRESSION, "it is not in the ad")
+
+        def only_a_slot_may_have(reference: Reference) -> bool:
+            scope, name = reference
+            if scope == "target":
+                return False
+            return name.lower() == "name" or (
+                name not in entry and (bool(scope) or name not in job)
+            )
+
+        if text := text_of(entry, _START_EXPRESSION):
+            yield (
+                "start expression",
+                clauses.evaluate(text, Scope(entry, job, only_a_slot_may_have)),
+            )

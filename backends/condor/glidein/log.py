@@ -1,0 +1,162 @@
+"""`log`: a log, or the XML summary, out of a pilot's output."""
+
+from __future__ import annotations
+
+import codecs
+import os
+from argparse import ArgumentParser, Namespace
+from collections.abc import Iterable, Iterator
+
+from backends import process
+from backends.base import BackendUnavailable, ConfigError
+from backends.commands import Command, Context, Report, Table
+from backends.condor.glidein.blocks import SUMMARY, Damaged, blocks
+from backends.condor.pool import query
+
+_MOST_LISTED = 10_000
+_CHUNK_BYTES = 1 << 17
+
+
+def _add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("source", metavar="FILE|-|JOB_ID", help="a pilot's stderr, or its ARC job")
+    what = parser.add_mutually_exclusive_group()
+    what.add_argument(
+        *("-c", "--condor-log"),
+        dest="name",
+        default="StartdLog",
+        metavar="LOG",
+        help="the log's whole name (default: StartdLog)",
+    )
+    what.add_argument(
+        *("-s", "--summary"),
+        dest="name",
+        action="store_const",
+        const=SUMMARY,
+        help="the XML summary, from stderr or stdout",
+    )
+    what.add_argument("--list", action="store_true", help="show which logs are there")
+    parser.add_argument(
+        "--max-size",
+        type=query.whole_number,
+        default=1024,
+        metavar="MIB",
+        help="refuse to print more than this (default: 1024)",
+    )
+    query.add_timeout(parser)
+
+
+def _run(args: Namespace, context: Context) -> Iterator[Report | bytes]:
+    outputs = _outputs(args, context)
+    if args.list:
+        yield _listing(next(outputs))
+        return
+    problems: list[str] = []
+    pieces = _limited(_extract(outputs, args.name, problems), args.max_size, problems)
+    if args.form == "json":
+        yield from _as_json(args.name, pieces, problems)
+        if problems:
+            raise BackendUnavailable(problems[0])
+    else:
+        yield from pieces
+        yield Report(None, warnings=problems[:1], status=int(bool(problems)))
+
+
+def _outputs(args: Namespace, context: Context) -> Iterator[Iterator[bytes]]:
+    """The files to look in, the likeliest first."""
+    source = args.source
+    if source == "-":
+        yield _read(0, "standard input", args.timeout)
+    elif os.path.lexists(source) or ("/" in source and "://" not in source):
+        try:
+            # Opening a pipe that has no writer would wait for ever.
+            descriptor = os.open(source, os.O_RDONLY | os.O_NONBLOCK)
+        except OSError as error:
+            raise ConfigError(f"cannot read {source}: {error.strerror}") from None
+        try:
+            yield _read(descriptor, source, args.timeout)
+        finally:
+            os.close(descriptor)
+    else:
+        yield _job_output(context, source, "joboption_stderr", args.name == SUMMARY)
+        if args.name == SUMMARY:
+            yield _job_output(context, source, "joboption_stdout", False)
+
+
+def _job_output(context: Context, job_id: str, key: str, optional: bool) -> Iterator[bytes]:
+    try:
+        yield from context.job_file(job_id, key)
+    except ConfigError as error:
+        if not optional:
+            raise ConfigError(f"there is no file {job_id}, and as an ARC job: {error}") from None
+
+
+def _read(descriptor: int, name: str, timeout_s: float) -> Iterator[bytes]:
+    while process.readable([descriptor], timeout_s):
+        try:
+            chunk = os.read(descriptor, _CHUNK_BYTES)
+        except OSError as error:
+            raise ConfigError(f"cannot read {name}: {error.strerror}") from None
+        if not chunk:
+            return
+        yield chunk
+    raise BackendUnavailable(f"{name} gave nothing for {timeout_s:g} s")
+
+
+def _extract(outputs: Iterable[Iterable[bytes]], name: str, problems: list[str]) -> Iterator[bytes]:
+    """Every block of that name: a job may have run several pilots."""
+    others: dict[str, None] = {}
+    encoded = None
+    for output in outputs:
+        for block in blocks(output):
+            if block.name != name:
+                if len(others) < 100:
+                    others[block.name] = None
+            # Where stdout and stderr are joined, the summary is there in both forms.
+            elif encoded in (None, block.encoded):
+                encoded = block.encoded
+                try:
+                    yield from block.content()
+                except Damaged as error:
+                    problems[:] = [f"{name} {error}; all that could be recovered was printed"]
+        if encoded is not None:
+            return
+    present = f"there are: {', '.join(others)}"
+    none = "there are no logs at all (a pilot writes them to its stderr as it exits)"
+    raise BackendUnavailable(f"no {name}; {present if others else none}")
+
+
+def _limited(pieces: Iterable[bytes], most_mib: int, problems: list[str]) -> Iterator[bytes]:
+    left = most_mib << 20
+    for piece in pieces:
+        yield piece[:left]
+        left -= len(piece)
+        if left < 0:
+            problems[:] = [f"refusing to print more than {most_mib} MiB; see --max-size"]
+            return
+
+
+def _as_json(name: str, pieces: Iterator[bytes], problems: list[str]) -> Iterator[bytes]:
+    """One object, written in pieces. Nothing is written if the log is absent."""
+    import json
+    from itertools import chain
+
+    first = next(pieces, b"")
+    yield f'{{"name": {json.dumps(name)}, "text": "'.encode()
+    for text in codecs.iterdecode(chain([first], pieces), "utf-8", errors="replace"):
+        yield json.dumps(text)[1:-1].encode()
+    yield f'", "complete": {json.dumps(not problems)}}}\n'.encode()
+
+
+def _listing(output: Iterable[bytes]) -> Report:
+    rows: list[tuple[str, str, int, bool]] = []
+    for block in blocks(output):
+        if len(rows) == _MOST_LISTED:
+            raise BackendUnavailable(f"refusing to list more than {_MOST_LISTED} logs")
+        size = sum(map(len, block.stored))
+        rows.append((block.name, "gzip" if block.encoded else "plain", size, block.closed))
+    data = [dict(zip(("name", "form", "stored_bytes", "complete"), row)) for row in rows]
+    shown = [(*row[:3], "complete" if row[3] else "truncated") for row in rows]
+    return Report(data, [Table(["Log", "Form", "StoredBytes", "State"], shown)])
+
+
+COMMAND = Command("a log, or the XML summary, out of a pilot's stderr", _add_arguments, _run)

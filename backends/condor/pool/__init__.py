@@ -1,0 +1,1 @@
+"""Questions to a pool's collector and schedd, for the auxiliary commands."""

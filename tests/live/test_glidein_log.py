@@ -1,0 +1,41 @@
+"""`glidein log` on standard input, and on the id of a job that went through A-REX."""
+
+from pathlib import Path
+
+import pytest
+
+from tests.live.ads import fails_in_one_line
+from tests.live.lab import Lab
+
+DATA = Path(__file__).parents[1] / "data/glidein"
+STDOUT, STDERR = (DATA / "failed.out").read_text(), (DATA / "failed.err").read_text()
+
+
+@pytest.fixture(scope="module")
+def lab():
+    with Lab("glidein-log", "fork") as lab:
+        yield lab
+
+
+def pilot(stderr):
+    return f"cat <<'END'\n{STDOUT}END\ncat >&2 <<'END'\n{stderr}END"
+
+
+def test_standard_input(lab):
+    assert "first line of MasterLog" in lab.run(
+        "kestrel_unzip_log", "-c", "MasterLog", "-", input=STDERR
+    )
+
+
+def test_an_arc_job(lab):
+    whole, without_stderr = lab.arcsub(pilot(STDERR)), lab.arcsub(pilot(""))
+    assert whole.finish() == without_stderr.finish() == ""
+    assert "first line of StartdLog\n" in lab.run("kestrel_unzip_log", whole.id)
+    assert "StartdLog.monitor" in lab.run("arcscan", "glidein", "log", "--list", whole.url)
+    assert "<subtestlist>" in lab.run("kestrel_unzip_log", "-s", whole.id)
+    assert "validate_node.sh" in lab.run("kestrel_unzip_log", "-s", without_stderr.id)
+    assert "no StartdLog" in fails_in_one_line(lab, "kestrel_unzip_log", without_stderr.id)
+
+
+def test_neither_a_file_nor_a_job(lab):
+    assert "there is no file typo" in fails_in_one_line(lab, "kestrel_unzip_log", "typo", status=2)
