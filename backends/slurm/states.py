@@ -93,10 +93,14 @@ def ending(record: Record, in_queue: Row | None = None) -> Ending:
 
 def _failed(known: Ending, record: Record, in_queue: Row | None) -> Ending:
     code, signal = fields.code_and_signal(record.job.exit_status)
-    if not known.usage.hosts or not (code or signal) or (signal or 0) >= _FIRST_LAUNCH_ERROR:
+    if not known.usage.hosts or (signal or 0) >= _FIRST_LAUNCH_ERROR:
         why = _LAUNCH_ERRORS.get(signal or 0) or _reason(in_queue)
         words = f"{known.words}: Slurm could not start it" + (f" ({why})" if why else "")
         return known._replace(cause=Cause.NEVER_STARTED, words=words)
+    if not (code or signal):
+        # Any cause that reads the exit code would let the wrapper's 0 make a success of it.
+        words = f"{known.words}: Slurm recorded no exit code"
+        return known._replace(cause=Cause.EVICTED, words=words)
     if signal is None:
         return known._replace(exit_code=code)
     step = record.batch_step
@@ -104,7 +108,7 @@ def _failed(known: Ending, record: Record, in_queue: Row | None) -> Ending:
     if step and step.state.startswith("CANCELLED by"):
         words = f"{known.words}: Slurm killed its script"
         return known._replace(cause=Cause.KILLED, words=words, signal=signal)
-    words = f"{known.words}: its script was killed by {_signal_name(signal)}"
+    words = f"{known.words}: its script was killed"
     return known._replace(cause=Cause.SIGNALLED, words=words, signal=signal)
 
 
@@ -122,9 +126,3 @@ def _cancelled(known: Ending, job: Row, in_queue: Row | None) -> Ending:
 
 def _reason(row: Row | None) -> str:
     return row.reason if row and row.reason != "None" else ""
-
-
-def _signal_name(number: int) -> str:
-    from signal import Signals
-
-    return Signals(number).name
