@@ -6,13 +6,12 @@ from argparse import Namespace
 
 from backends.base import ConfigError
 from backends.commands import Report, Table
-from backends.oar.topology import load_topology, views
+from backends.oar.topology import views
 from backends.oar.topology.graph import Topology
 from backends.oar.topology.links import rate_text
 
 
-def report(args: Namespace) -> Report:
-    topology = load_topology(args.directory)
+def report(topology: Topology, args: Namespace) -> Report:
     if args.path:
         answer = _route(topology, *args.path)
     elif args.hosts is not None:

@@ -1,0 +1,134 @@
+"""The OAR backend. OAR keeps a job's record for good, so the queue is also the accounting."""
+
+from __future__ import annotations
+
+import pwd
+import time
+from collections.abc import Iterable, Mapping, Sequence
+
+from backends.base import (
+    CLOCK_SKEW_S,
+    Backend,
+    BackendUnavailable,
+    Ending,
+    Job,
+    Listed,
+    Node,
+    NoRecord,
+    State,
+)
+from backends.oar.chains import Chain, follow
+from backends.oar.endings import ending, may_have_lost_a_node
+from backends.oar.records import Record, by_host
+from backends.oar.sources import open_source
+
+_LISTED = {
+    "Waiting": Listed(State.WAITING),
+    "toAckReservation": Listed(State.WAITING),
+    "Hold": Listed(State.HELD, "OAR holds it until oarresume is run"),
+    "toLaunch": Listed(State.WAITING),
+    "Launching": Listed(State.WAITING),
+    "Running": Listed(State.RUNNING),
+    "Suspended": Listed(State.SUSPENDED),
+    "Resuming": Listed(State.SUSPENDED),
+    "Finishing": Listed(State.ENDING),
+    "toError": Listed(State.ENDING),
+}
+
+
+class OarBackend(Backend):
+    name = "oar"
+    settings = (
+        *("source", "bin_path", "database", "url", "user", "password_file"),
+        *("core_resource", "properties"),
+    )
+    record_title = "OAR job record"
+
+    def __init__(self, options: Mapping[str, str]) -> None:
+        self._options = options
+        self._source = open_source(options)
+
+    def batch_id(self, local_id: str) -> str | None:
+        # oarstat takes 0 to mean the job that it is run from.
+        return (super().batch_id(local_id) or "").lstrip("0") or None
+
+    def queue(self, jobs: Sequence[Job]) -> dict[str, Listed | Ending]:
+        chains = follow(self._source, {int(job.batch_id) for job in jobs})
+        lost = self._lost_nodes(chains.values())
+        answers: dict[str, Listed | Ending] = {}
+        for job in jobs:
+            chain = chains.get(int(job.batch_id))
+            if chain is None:
+                continue
+            if not chain.is_over:
+                answers[job.grid_id] = _LISTED.get(chain.state) or Listed(
+                    State.UNKNOWN, chain.state
+                )
+            elif _may_be(job, chain.ended[0]):
+                hosts = chain.ended[-1].hosts
+                answers[job.grid_id] = ending(chain.ended, [lost[h] for h in hosts if h in lost])
+        return answers
+
+    def accounting(self, jobs: Sequence[Job]) -> dict[str, Ending | NoRecord]:
+        # The record may yet turn out to be the job's, if its owner could not be looked up.
+        return dict.fromkeys((job.grid_id for job in jobs), NoRecord.NOT_YET)
+
+    def describe(self) -> str:
+        return f"OAR, through {self._source.describe()}"
+
+    def check_accounting(self) -> str:
+        # Unlike a question about no jobs, this one has to reach the database.
+        self._source.resources()
+        return f"the job records of OAR {self._source.version()}"
+
+    def remove_held(self, jobs: Sequence[Job], held_for_s: float) -> None:
+        from backends.oar.control import delete
+
+        chains = follow(self._source, {int(job.batch_id) for job in jobs})
+        held = {first: chain for first, chain in chains.items() if chain.state == "Hold"}
+        records = self._source.records({chain.last_id for chain in held.values()})
+        confirmed = set()
+        for job in jobs:
+            chain = held.get(int(job.batch_id))
+            record = records.get(chain.last_id) if chain else None
+            if not (chain and record and record.state == "Hold" and record.owner):
+                continue
+            if _may_be(job, (*chain.ended, record)[0]):
+                confirmed.add(record.id)
+        delete(self._options, confirmed)
+
+    def node_states(self) -> dict[str, Node]:
+        now = time.time()
+        nodes = {}
+        for host, cores in by_host(self._source.resources()).items():
+            usable = [core for core in cores if core.usable(now)]
+            shown = (usable or cores)[0]
+            reason = shown.withdrawn
+            if 0 < len(usable) < len(cores):
+                reason = f"{len(cores) - len(usable)} of {len(cores)} resources are out of service"
+            nodes[host] = Node(bool(usable), shown.state, reason)
+        return nodes
+
+    def _lost_nodes(self, chains: Iterable[Chain]) -> dict[str, str]:
+        """By host, such words as "node2 is Dead". Asked only when they could explain an ending."""
+        killed = [c.ended[-1] for c in chains if c.is_over and may_have_lost_a_node(c.ended[-1])]
+        slots = {slot for record in killed for slot in record.slots}
+        try:
+            cores = [each for each in self._source.resources() if each.id in slots] if slots else []
+        except BackendUnavailable:
+            return {}  # the ending then names both possible causes
+        # A node that went to sleep once it was idle is Absent too.
+        gone = (c for c in cores if c.state in ("Dead", "Absent") and not c.usable(time.time()))
+        return {core.name: f"{core.name} is {core.state}" for core in gone}
+
+
+def _may_be(job: Job, record: Record) -> bool:
+    """Ids start again with a new database. What OAR does not show cannot speak against a record."""
+    if record.submitted_at and record.submitted_at < job.accepted_at - CLOCK_SKEW_S:
+        return False
+    if not record.owner:
+        return record.wait_status is None
+    try:
+        return pwd.getpwnam(record.owner).pw_uid == job.uid
+    except (KeyError, ValueError):
+        return False
