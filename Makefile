@@ -34,7 +34,7 @@ clean:
 	rm -rf .venv build dist *.egg-info
 
 .venv/product: setup.cfg
-	$(PYTHON) -m venv .venv
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --upgrade 'pip>=23'
 	$(BIN)/python -m pip install --quiet --editable .
 	@touch $@

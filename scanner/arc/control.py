@@ -1,0 +1,185 @@
+"""A-REX's control directory, in ARC 6's layout and in ARC 7's."""
+
+from __future__ import annotations
+
+import os
+import sys
+from typing import NamedTuple
+
+from backends.base import Backend, ConfigError, Job
+from scanner.arc.times import parse_time
+
+# A-REX writes a few kB; the job's arguments make up most of a long one.
+MOST_LOCAL_BYTES = 4 << 20
+
+_IS_CANCELLING = {b"INLRMS": False, b"CANCELING": True}
+_READ = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
+_STATE_DIRS = ("processing", "finished", "accepting", "restarting")
+
+
+class JobFiles(NamedTuple):
+    """Where one job's control files are."""
+
+    status: str
+    stem: str
+
+    def path(self, kind: str) -> str:
+        return self.stem + kind
+
+    def has_result(self) -> bool:
+        return os.path.lexists(self.path("lrms_done"))
+
+
+class Current(NamedTuple):
+    job: Job
+    files: JobFiles
+    has_result: bool
+
+
+class ControlDir:
+    """The jobs of one batch system that we may handle: everybody's for root, else our own."""
+
+    def __init__(self, path: str, backend: Backend) -> None:
+        self.path = path
+        self.processing = f"{path}/processing"
+        self.lrms = backend.name
+        self._lrms_value = backend.name.lower().encode()
+        self._batch_id = backend.batch_id
+        self._only_uid = os.geteuid()
+        self._remembered: dict[str, Job] = {}
+        if not os.path.isdir(path):
+            raise ConfigError(f"the control directory {path} does not exist")
+        if not os.path.isdir(self.processing) and os.listdir(path):
+            raise ConfigError(f"unknown layout of the control directory {path}: no processing/")
+
+    def tracked(self) -> dict[str, Job]:
+        """The jobs that are INLRMS or CANCELING.
+
+        One that an earlier call returned is not read again until forget() names it, so confirm
+        a job with refresh() before acting on it.
+        """
+        jobs = {}
+        for name in self.status_names():
+            grid_id = grid_id_of(name)
+            job = self._remembered.get(grid_id) or self._read(grid_id, self._files(grid_id, name))
+            if job:
+                jobs[job.grid_id] = job
+        self._remembered = jobs.copy()
+        return jobs
+
+    def forget(self, grid_id: str) -> None:
+        self._remembered.pop(grid_id, None)
+
+    def refresh(self, grid_id: str, batch_id: str) -> Current | None:
+        """The job as it is now, if it is still tracked under this batch id."""
+        files = self.find(grid_id, _STATE_DIRS[:1])
+        if files is None:
+            return None
+        # In this order: A-REX removes a result only after it has changed the state.
+        has_result = files.has_result()
+        job = self._read(grid_id, files)
+        return Current(job, files, has_result) if job and job.batch_id == batch_id else None
+
+    def find(self, grid_id: str, state_dirs: tuple[str, ...] = _STATE_DIRS) -> JobFiles | None:
+        """A job's files, whatever its state. The id may be anybody's text."""
+        if "/" not in grid_id and grid_id_of(f"{grid_id}.status") == grid_id:
+            for state_dir in state_dirs:
+                for name in (f"job.{grid_id}.status", f"{grid_id}.status"):
+                    if os.path.lexists(f"{self.path}/{state_dir}/{name}"):
+                        return self._files(grid_id, name, state_dir)
+        return None
+
+    def status_names(self) -> list[str]:
+        try:
+            names = os.listdir(self.processing)
+        except OSError as error:
+            if isinstance(error, FileNotFoundError) and os.path.isdir(self.path):
+                return []  # A-REX has not started yet
+            raise ConfigError(f"cannot list {self.processing}: {error.strerror}") from None
+        known = [name for name in names if name.endswith(".status")]
+        if not known:
+            # A-REX drafts a status file under a longer name.
+            strange = [name for name in names if ".status" not in name and name[0] != "."]
+        else:
+            nested = any(not name.startswith("job.") for name in known)
+            flat = any(name.startswith("job.") for name in known)
+            strange = (
+                known if nested and not flat and not os.path.isdir(f"{self.path}/jobs") else []
+            )
+        if strange:
+            raise ConfigError(
+                f"unknown layout of the control directory {self.path}: "
+                f"processing/{strange[0]} fits neither ARC 6's nor ARC 7's"
+            )
+        return known
+
+    def read_local(self, files: JobFiles) -> Job | None:
+        """A submitted job of ours, in any state."""
+        return self._read_local(grid_id_of(os.path.basename(files.status)), files.stem, False)
+
+    def _files(self, grid_id: str, status_name: str, state_dir: str = "processing") -> JobFiles:
+        if status_name.startswith("job."):
+            stem = f"{self.path}/job.{grid_id}."
+        else:
+            stem = f"{self.path}/jobs/{grid_id[:3]}/{grid_id[3:6]}/{grid_id[6:9]}/{grid_id[9:]}/"
+        return JobFiles(f"{self.path}/{state_dir}/{status_name}", stem)
+
+    def _read(self, grid_id: str, files: JobFiles) -> Job | None:
+        cancelling = _IS_CANCELLING.get(read_state(files))
+        return None if cancelling is None else self._read_local(grid_id, files.stem, cancelling)
+
+    def _read_local(self, grid_id: str, stem: str, cancelling: bool) -> Job | None:
+        try:
+            descriptor = os.open(stem + "local", _READ)
+            try:
+                status = os.fstat(descriptor)
+                local = b"\n" + os.read(descriptor, min(status.st_size, MOST_LOCAL_BYTES))
+            finally:
+                os.close(descriptor)
+        except OSError:
+            return None
+        if self._only_uid and status.st_uid != self._only_uid:
+            return None
+        lrms = _value(local, b"\nlrms=")
+        if lrms and lrms.lower() != self._lrms_value:
+            return None
+        batch_id = self._batch_id(os.fsdecode(_value(local, b"\nlocalid=")))
+        session = _value(local, b"\nsessiondir=")
+        # The file is rewritten in place. If these are missing, it is being written now.
+        if not batch_id or not session.startswith(b"/") or b"\0" in session:
+            return None
+        root, _, name = os.fsdecode(session).rstrip("/").rpartition("/")
+        return Job(
+            grid_id,
+            batch_id,
+            status.st_uid,
+            status.st_gid,
+            sys.intern(root),
+            parse_time(_value(local, b"\nstarttime=")) or 0,
+            cancelling,
+            status.st_mtime,
+            "" if name == grid_id else name,
+        )
+
+
+def grid_id_of(status_name: str) -> str:
+    return status_name.removeprefix("job.").removesuffix(".status")
+
+
+def read_state(files: JobFiles) -> bytes:
+    """A-REX's word for the job's state, or nothing if the job has gone."""
+    try:
+        descriptor = os.open(files.status, _READ)
+        try:
+            return os.read(descriptor, 64).strip()
+        finally:
+            os.close(descriptor)
+    except OSError:
+        return b""
+
+
+def _value(local: bytes, key: bytes) -> bytes:
+    """The last value of a key, if its line is whole and no longer than a path."""
+    start = local.rfind(key)
+    end = local.find(b"\n", start + 1, start + 4096)
+    return local[start + len(key) : end].strip() if start >= 0 and end >= 0 else b""

@@ -1,0 +1,125 @@
+"""The diag's text: what the job's wrapper measured, and the block that we append to it."""
+
+from __future__ import annotations
+
+import math
+import re
+import time
+
+from backends.base import Usage
+from backends.text import one_line
+from scanner.arc.times import format_time, parse_time
+from scanner.verdict import Verdict, Wrapper
+
+BEGIN = "# arcscan: begin"
+END = "# arcscan: end"
+
+_FIGURE = re.compile(r"(\d{1,15}(?:\.\d{1,9})?)(s|kB)?", re.ASCII | re.IGNORECASE)
+_FIELDS = {
+    "walltime": "wall_s",
+    "usertime": "user_cpu_s",
+    "kerneltime": "system_cpu_s",
+    "maxresidentmemory": "resident_kb",
+    "averageresidentmemory": "average_resident_kb",
+    "maxtotalmemory": "virtual_kb",
+    "averagetotalmemory": "average_virtual_kb",
+    "processors": "cores",
+}
+_ZONE_STEP_S, _WIDEST_ZONE_S, _CLOCK_SLACK_S = 900, 14 * 3600, 120
+
+
+def parse_diag(text: str, written_at: float) -> Wrapper:
+    """Keys in any case, the last value of each, as A-REX reads them; but 0 replaces nothing."""
+    values: dict[str, str] = {}
+    figures: dict[str, float] = {}
+    hosts: dict[str, None] = {}
+    for line in text.split("\n"):
+        spelling, _, value = line.partition("=")
+        key, value = spelling.strip().lower(), value.strip()
+        values[key] = value
+        if key == "nodename" and value:
+            hosts[one_line(value, 255)] = None
+        elif key in _FIELDS and (figure := _FIGURE.fullmatch(value)):
+            # The wrapper's cgroup accounting writes these two in milliseconds, with no unit.
+            in_ms = spelling in ("usertime", "kerneltime") and not figure[2]
+            field = _FIELDS[key]
+            figures[field] = float(figure[1]) / (1000 if in_ms else 1) or figures.get(field, 0)
+    started_at, ended_at = _true_times(values, figures.get("wall_s"), written_at)
+    code = values.get("exitcode", "")
+    usage = Usage(
+        wall_s=figures.get("wall_s"),
+        user_cpu_s=figures.get("user_cpu_s"),
+        system_cpu_s=figures.get("system_cpu_s"),
+        resident_kb=figures.get("resident_kb") or figures.get("average_resident_kb") or None,
+        virtual_kb=figures.get("virtual_kb") or figures.get("average_virtual_kb") or None,
+        started_at=started_at,
+        ended_at=ended_at,
+        cores=int(figures.get("cores", 0)) or None,
+        hosts=tuple(hosts),
+    )
+    exit_code = int(code) if code.isdecimal() and len(code) < 4 else None
+    return Wrapper(exit_code, usage, values.get("benchmark", ""), "virtual_kb" in figures)
+
+
+def end_time_in(block: bytes) -> int | None:
+    found = re.search(rb"\nLRMSEndTime=(\d{14})Z", block)
+    return parse_time(found[1]) if found else None
+
+
+def block_lines(
+    verdict: Verdict, wrapper: Wrapper, returned_diag: str, benchmark: str
+) -> list[str]:
+    """`returned_diag` came back inside the session directory, where A-REX does not look."""
+    usage = verdict.usage
+    # `arcstat -l` shows only this figure as the memory used.
+    virtual_kb = max(usage.virtual_kb or 0, usage.resident_kb or 0) or None
+    values = {
+        "LRMSStartTime": usage.started_at and format_time(usage.started_at),
+        "LRMSEndTime": usage.ended_at and format_time(usage.ended_at),
+        "Processors": usage.cores,
+        "Benchmark": None if wrapper.benchmark else one_line(benchmark) or None,
+        "WallTime": _whole(usage.wall_s, "s"),
+        "UserTime": _whole(usage.user_cpu_s, "s"),
+        "KernelTime": _whole(usage.system_cpu_s, "s"),
+        "MaxResidentMemory": _whole(usage.resident_kb, "kB"),
+        "AverageResidentMemory": _whole(usage.resident_kb, "kB"),
+        "MaxTotalMemory": _whole(virtual_kb, "kB") if wrapper.has_peak_virtual else None,
+        "AverageTotalMemory": _whole(virtual_kb, "kB"),
+        "LRMSMessage": verdict.message or None,
+        "LRMSExitcode": verdict.code,
+        "exitcode": verdict.payload_code,
+    }
+    copied = [line for line in returned_diag.split("\n") if line and line not in (BEGIN, END)]
+    new_hosts = [host for host in usage.hosts if host not in wrapper.usage.hosts]
+    return [
+        BEGIN,
+        *copied,
+        *(f"nodename={one_line(host, 255)}" for host in new_hosts),
+        *(f"{key}={value}" for key, value in values.items() if value is not None),
+        END,
+    ]
+
+
+def _whole(figure: float | None, unit: str) -> str | None:
+    return None if figure is None else f"{math.ceil(figure)}{unit}"
+
+
+def _true_times(
+    values: dict[str, str], wall_s: float | None, written_at: float
+) -> tuple[float | None, float | None]:
+    """The wrapper writes its node's local time and calls it UTC.
+
+    It writes the end last, so the moment at which the file was written gives the node's zone.
+    """
+    start, end = (parse_time(values.get(key, "")) for key in ("lrmsstarttime", "lrmsendtime"))
+    if end is None or not 0 < end < 1 << 33:
+        return None, None
+    zone_s = round((end - written_at) / _ZONE_STEP_S) * _ZONE_STEP_S
+    if abs(zone_s) > _WIDEST_ZONE_S or abs(end - zone_s - written_at) > _CLOCK_SLACK_S:
+        zone_s = end - int(time.mktime((*time.gmtime(end)[:8], -1)))
+    if start is None:
+        return None, end - zone_s
+    # The clocks may have changed while the job ran; its wall time did not notice.
+    change_s = round((end - start - wall_s) / 1800) * 1800 if wall_s else 0
+    started_at = start - zone_s + (change_s if abs(change_s) <= 3600 else 0)
+    return started_at if 0 < started_at <= end - zone_s else None, end - zone_s

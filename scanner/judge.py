@@ -1,0 +1,100 @@
+"""Gathers one ended job's files, works out its verdict, and completes its diag."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
+from typing import NamedTuple
+
+from backends.base import Backend, Ending, Evidence, EvidenceFile, Job
+from scanner.arc import diag, session
+from scanner.arc.control import JobFiles
+from scanner.arc.errors_file import ErrorsFile
+from scanner.arc.files import read_excerpt
+from scanner.arc.grami import read_grami, requested_cores, requested_limits
+from scanner.verdict import Request, Verdict, decide
+
+
+class Case(NamedTuple):
+    job: Job
+    files: JobFiles
+    ending: Ending | None  # None if the batch system has no record
+    backend: type[Backend]
+    default_memory_mb: int | None
+
+
+class Judgement(NamedTuple):
+    verdict: Verdict
+    finding: str  # why the payload failed, in its own words
+    notes: list[str]
+    diag_block: list[str]
+    errors_block: list[str]
+    diag_was_returned: bool
+
+
+def judge(case: Case, write_diag: bool) -> Judgement:
+    """It touches session files, so it runs in a worker."""
+    job, backend = case.job, case.backend
+    grami = read_grami(case.files)
+    beside = session.read_diag(job)
+    inside = session.read(job, *session.returned_diag_paths(job))
+    comments = session.read(job, *session.comment_paths(job))
+    returned = "\n".join(file.text for file in inside if file.text)
+    last_written = next((file for file in reversed(inside) if file.text), beside)
+    wrapper = diag.parse_diag(f"{beside.text}\n{returned}", last_written.written_at)
+
+    always = [each for each in backend.evidence if not each.only_after_failure]
+    read = list(_read_evidence(job, grami, always, parse=case.ending is None))
+    ending = case.ending or next((found.ending for *_, found in read if found.ending), None)
+    limits = requested_limits(grami, case.default_memory_mb)
+    request = Request(limits, requested_cores(grami), job.cancelling)
+    verdict = decide(request, ending, wrapper, backend.missing_words)
+    after_failure = [each for each in backend.evidence if each.only_after_failure and verdict.code]
+    findings = (found.finding for *_, found in _read_evidence(job, grami, after_failure, True))
+    finding = next(filter(None, findings), "")
+
+    benchmark = "" if wrapper.benchmark else _submitted_benchmark(case.files)
+    diag_block = diag.block_lines(verdict, wrapper, returned, benchmark)
+    unwritable = session.append_to_diag(job, diag_block) if write_diag else ""
+
+    notes = [f"Finding: {finding}"] if finding else []
+    if case.ending is None:
+        notes.append("The batch system has no record of this job: its usage may be incomplete.")
+    if verdict.inferred:
+        notes.append("The limit is inferred from the usage: the batch system named no cause.")
+    if problem := beside.problem or unwritable:
+        notes.append(f"The diag could not be completed ({problem}): usage may not be accounted.")
+    if comments[0].problem:
+        notes.append(f"The wrapper's output could not be read ({comments[0].problem}).")
+    errors_block = ErrorsFile(backend.name, job, case.files).result_block(
+        verdict,
+        "".join(comment.text for comment in comments),
+        [(title, text) for title, text, _ in read if title],
+        (backend.record_title, ending.record if ending else ""),
+        notes,
+    )
+    was_returned = any(file.written_at for file in inside)
+    return Judgement(verdict, finding, notes, diag_block, errors_block, was_returned)
+
+
+def _read_evidence(
+    job: Job, grami: Mapping[str, str], wanted: Sequence[EvidenceFile], parse: bool
+) -> Iterator[tuple[str, str, Evidence]]:
+    """(title, text, what it says) for each file that has any text."""
+    for each in wanted:
+        path = grami.get(each.grami_key, "")
+        if not path.startswith("/") or "\0" in path:
+            continue
+        (file,) = session.read(job, path)
+        if file.text:
+            found = Evidence()
+            # The job can write anything there, and no slip of a parser may keep it from ending.
+            with suppress(Exception):
+                found = each.parse(job, file.text, file.written_at) if parse else found
+            yield each.title and f"{each.title} ({path})", file.text, found
+
+
+def _submitted_benchmark(files: JobFiles) -> str:
+    with suppress(OSError):
+        return diag.parse_diag(read_excerpt(files.path("diag")), 0).benchmark
+    return ""

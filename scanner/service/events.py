@@ -1,0 +1,65 @@
+"""Turns a backend's news into results, at a cost that follows the news and not the queue."""
+
+from __future__ import annotations
+
+import os
+import time
+from collections.abc import Sequence
+
+from backends.base import BackendUnavailable, Ended, Watches
+from scanner.arc.control import ControlDir, grid_id_of
+from scanner.running import Running
+
+# A short job can end before A-REX has marked it INLRMS. Its ending is kept this long.
+_KEEP_UNMATCHED_S = 60
+_MOST_UNMATCHED = 2000
+
+
+class Events:
+    def __init__(self, running: Running) -> None:
+        self._running = running
+        backend = running.site.backend
+        self._source = backend if isinstance(backend, Watches) else None
+        self._unmatched: dict[str, tuple[Ended, float]] = {}
+
+    def watched_paths(self, controls: Sequence[ControlDir]) -> list[str]:
+        theirs = self._source.watched_paths() if self._source else ()
+        return [*theirs, *(control.processing for control in controls)]
+
+    def handle(self, changed: Sequence[str], controls: Sequence[ControlDir]) -> bool:
+        """Returns whether the backend asks for a full pass."""
+        by_directory = {control.processing: control for control in controls}
+        theirs = []
+        for path in changed:
+            directory, name = os.path.split(path)
+            if directory in by_directory:
+                self._state_changed(by_directory[directory], grid_id_of(name))
+            else:
+                theirs.append(path)
+        if self._source is None:
+            return False
+        try:
+            news = self._source.news(theirs)
+        except (OSError, BackendUnavailable) as error:
+            self._running.log.trouble("news", f"results will wait for a full pass: {error}")
+            return False
+        for ended in news.ended:
+            if not self._running.scanner.take(ended, controls):
+                self._unmatched.pop(ended.grid_id, None)
+                self._unmatched[ended.grid_id] = ended, time.monotonic()
+        self._drop_old()
+        return news.look_now
+
+    def _state_changed(self, control: ControlDir, grid_id: str) -> None:
+        control.forget(grid_id)
+        kept = self._unmatched.get(grid_id)
+        if kept and self._running.scanner.take(kept[0], [control]):
+            del self._unmatched[grid_id]
+
+    def _drop_old(self) -> None:
+        while self._unmatched:
+            grid_id, (_, kept_at) = next(iter(self._unmatched.items()))
+            is_recent = time.monotonic() - kept_at < _KEEP_UNMATCHED_S
+            if is_recent and len(self._unmatched) <= _MOST_UNMATCHED:
+                return
+            del self._unmatched[grid_id]
