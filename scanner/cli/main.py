@@ -15,6 +15,15 @@ from scanner.cli.common import add_file_arguments, exit_status
 # Each is the COMMAND of the module of that name in this package.
 COMMANDS = {
     "demo": "scan a few local processes, to show what the scanner does",
+    "doctor": "check that the scanner can do its work here",
+    "compare": "list the jobs for which the stock scanner's result differs",
+    "install": "put our scanners in ARC's data directory",
+    "uninstall": "put the stock scanners back",
+    "status": "the tracked jobs, the last pass and recent results",
+    "explain": "one job's state, verdict and evidence",
+    "nodes": "which hosts are failing jobs",
+    "metrics": "the scanner's figures as Prometheus text",
+    "completion": "print a shell's completion script",
 }
 KESTREL_NAMES = {
     "gfactory_entry_requests": "requests",
