@@ -6,7 +6,7 @@ import json
 import random
 
 from benchmarks.measure import Row, cost
-from tests.live.ads import FIRST, POOL, SECOND, advertise, entry, submit
+from tests.live.ads import FIRST, OLDER_DAEMONS, POOL, SECOND, advertise, entry, submit
 from tests.live.lab import Lab
 
 SLOTS, ENTRIES, RUNS = 100_000, 2_000, 5
@@ -103,7 +103,7 @@ def _analyze(lab):
     job = submit(lab, f'requirements = false\nrequest_memory = 3000\n+DESIRED_Sites = "{sites}"')
     command = ["arcscan", "glidein", "analyze", "-e", "entry", "--all", job]
     assert len(json.loads(lab.run(*command, "--json"))["matches"]) == 750
-    ours, bare = _in_turn(lab, command, ["python", "-c", BARE_QUERIES, job])
+    ours, bare = _in_turn(lab, command, [*OLDER_DAEMONS, "python", "-c", BARE_QUERIES, job])
     return Row(
         f"`glidein analyze`, {ENTRIES:,} entries",
         f"{ours:.2f} s, {ours - bare:.2f} s more",

@@ -10,6 +10,8 @@ from tests.waiting import wait_for
 POOL, FIRST, SECOND = "ce.lab.test", "ce.lab.test:9701", "ce.lab.test:9702"
 # On the lab's loopback, where nothing listens.
 REFUSING = "ce.lab.test:9709"
+# A site's setting for current bindings that must authenticate to daemons as old as the lab's.
+OLDER_DAEMONS = ["env", "_CONDOR_SEC_FS_ENFORCE_CHANNEL_BINDING=false"]
 
 # As glideinWMS and the daemons send them, which decides the table that a collector keeps them in.
 _COMMANDS = {
@@ -35,7 +37,15 @@ def advertise(lab, pool, my_type, ads):
 
     expected = count() + len(ads)
     whole = [{"MyType": my_type, "MyAddress": "<127.0.0.1:9709>", **ad} for ad in ads]
-    lab.run("python", "-c", _ADVERTISE, pool, _COMMANDS[my_type], input=json.dumps(whole))
+    lab.run(
+        *OLDER_DAEMONS,
+        "python",
+        "-c",
+        _ADVERTISE,
+        pool,
+        _COMMANDS[my_type],
+        input=json.dumps(whole),
+    )
     wait_for(lambda: count() == expected, 120, "the collector to store the ads", every=0.1)
 
 

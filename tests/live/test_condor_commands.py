@@ -9,7 +9,6 @@ import time
 from pathlib import Path
 
 import pytest
-from prometheus_client.parser import text_string_to_metric_families
 
 from tests.live.ads import (
     FIRST,
@@ -76,10 +75,6 @@ def json_lines(text):
     return [json.loads(line) for line in text.splitlines()]
 
 
-def samples(text):
-    return [each for family in text_string_to_metric_families(text) for each in family.samples]
-
-
 def test_counts_are_those_of_condor_q(lab):
     assert json.loads(lab.run(*QUEUE, "--json", user="alice")) == COUNTS
     totals = "all users: 6 jobs; 0 completed, 0 removed, 3 idle, 1 running, 2 held"
@@ -123,20 +118,18 @@ def test_asks_only_for_the_attributes_wanted(lab):
         ["/fifemon/htcondor/startds/slot2@wn/Cpus/value", "2"],
     ]
     log = lab.outside("/srv/collector9701/log/CollectorLog")
-    wait_for(lambda: re.search(r"matched=1; skipped=1;.*projection={Cpus Name}", log.read_text()))
+    wait_for(lambda: re.search(r"matched=1; skipped=1;.*projection={Name Cpus}", log.read_text()))
     assert "no statistic" in lab.attempt(*STATS, "startds/*/Absent").stderr
 
 
 def test_names_from_ads_stay_text(lab):
     assert "\x1b" not in lab.run(*STATS, "hads")
-    figure, up = samples(lab.run(*STATS, "hads/*/Had*", "--prometheus"))
-    labels = {"pool": POOL, "type": "hads"}
-    assert figure[:3] == (
-        "arcscan_condor_stat",
-        {**labels, "name": 'had "1"/?[2J', "stat": "HadIsActive"},
-        1,
-    )
-    assert up[:3] == ("arcscan_condor_stats_up", labels, 1)
+    lines = lab.run(*STATS, "hads/*/Had*", "--prometheus").splitlines()
+    name = r"had \"1\"/?[2J"
+    assert [line for line in lines if not line.startswith("#")] == [
+        f'arcscan_condor_stat{{name="{name}",pool="{POOL}",stat="HadIsActive",type="hads"}} 1.0',
+        f'arcscan_condor_stats_up{{pool="{POOL}",type="hads"}} 1.0',
+    ]
 
 
 def test_stats_repeats(lab):

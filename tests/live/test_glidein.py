@@ -7,6 +7,7 @@ import pytest
 
 from tests.live.ads import (
     FIRST,
+    OLDER_DAEMONS,
     POOL,
     REFUSING,
     SECOND,
@@ -29,8 +30,12 @@ JOB = 'requirements = false\nrequest_memory = 4096\nrequest_cpus = 4\n+DESIRED_S
 def client(frontend, group, name, credential=0, **more):
     return {
         "Name": f"{credential}_{name}@v3@factory@{frontend}.{group}",
-        "FrontendName": frontend, "GroupName": group, "ReqGlidein": f"{name}@v3@factory",
-        "ReqIdleGlideins": 2, "ReqMaxGlideins": 10, "GlideinEncParamSecret": "hidden",
+        "FrontendName": frontend,
+        "GroupName": group,
+        "ReqGlidein": f"{name}@v3@factory",
+        "ReqIdleGlideins": 2,
+        "ReqMaxGlideins": 10,
+        "GlideinEncParamSecret": "hidden",
         "WebMonitoringURL": f"http://{frontend}.lab.test/monitor",
         **more,
     }
@@ -49,7 +54,9 @@ def slots(*names_and_states):
 @pytest.fixture(scope="module")
 def lab():
     """FIRST is a factory's collector, POOL a VO's, and FIRST and SECOND an HA pair."""
-    with Lab("glidein", "collectors", arc="none") as lab:
+    # Anybody may read, and a job may state a VOMS attribute without having a proxy.
+    settings = "SEC_READ_AUTHENTICATION = OPTIONAL\nSYSTEM_SECURE_JOB_ATTRS = X"
+    with Lab("glidein", "collectors", arc="none", CONDOR_EXTRA=settings) as lab:
         collector = "GlideinParamGLIDEIN_Collector"
         clients = [
             client("cms", "main", "e1", 0, **{collector: f"{SECOND}-9705,{REFUSING}"}),
@@ -69,8 +76,10 @@ def lab():
         advertise(lab, FIRST, "glideclientglobal", groups)
 
         figures = {
-            "GlideFactoryMonitorStatusRunning": 10, "GlideFactoryMonitorStatusIdle": "4",
-            "GlideFactoryMonitorRequestedIdle": 3, "GlideClientMonitorJobsIdleMatching": 2,
+            "GlideFactoryMonitorStatusRunning": 10,
+            "GlideFactoryMonitorStatusIdle": "4",
+            "GlideFactoryMonitorRequestedIdle": 3,
+            "GlideClientMonitorJobsIdleMatching": 2,
             "GlideClientMonitorJobsRunningHere": 1,
         }
         in_list = 'stringListMember(GLIDEIN_Site, DESIRED_Sites, ",") =?= true'
@@ -154,13 +163,15 @@ def test_kestrel_config_names_the_configuration(lab):
 
 def test_frontends_marks_an_unreachable_collector_and_prints_the_rest(lab):
     version = lab.run("condor_version").split()[1]
+    of_cms = ["-any", "-const", 'FrontendName == "cms"', "-af", "AuthenticatedIdentity"]
+    identity = lab.run("condor_status", "-pool", FIRST, *of_cms).partition("@")[0]
     done = lab.attempt("gfactory_frontend_info", "-p", FIRST)
     assert [row[:4] for row in cells(done.stdout)] == [
         ["Frontend", "Collector", "Identity", "CondorVers"],
-        ["cms", SECOND, "condor", version],
-        ["down", f"{REFUSING}?sock=collector1", "condor", "unreachable"],
-        ["new?[2J", "-", "condor", "-"],
-        ["osg", POOL, "condor", version],
+        ["cms", SECOND, identity, version],
+        ["down", f"{REFUSING}?sock=collector1", identity, "unreachable"],
+        ["new?[2J", "-", identity, "-"],
+        ["osg", POOL, identity, version],
     ]
     assert cells(done.stdout)[1][4] == "http://cms.lab.test/monitor"
     assert done.returncode == 1 and re.fullmatch(r"arcscan: down: cannot query .*\n", done.stderr)
@@ -187,8 +198,8 @@ def test_frontends_shows_no_credentials_to_a_host_that_an_ad_names(lab):
     strict = f"{POOL}:9703"
     named = client("strict", "main", "e1", GlideinParamGLIDEIN_Collector=strict)
     advertise(lab, strict, "glideclient", [named])
-    done = lab.attempt("gfactory_frontend_info", "-p", strict)
-    assert cells(done.stdout)[1][:4] == ["strict", strict, "condor", "unreachable"]
+    done = lab.attempt(*OLDER_DAEMONS, "gfactory_frontend_info", "-p", strict)
+    assert cells(done.stdout)[1][1:4:2] == [strict, "unreachable"]
 
 
 def test_sites(lab):

@@ -1,4 +1,4 @@
-"""`glidein log` on standard input, and on the id of a job that went through A-REX."""
+"""A pilot's output: `glidein log` on it, and what the scanner takes from it."""
 
 from pathlib import Path
 
@@ -13,7 +13,7 @@ STDOUT, STDERR = (DATA / "failed.out").read_text(), (DATA / "failed.err").read_t
 
 @pytest.fixture(scope="module")
 def lab():
-    with Lab("glidein-log", "fork") as lab:
+    with Lab("glidein-log") as lab:
         yield lab
 
 
@@ -39,3 +39,9 @@ def test_an_arc_job(lab):
 
 def test_neither_a_file_nor_a_job(lab):
     assert "there is no file typo" in fails_in_one_line(lab, "kestrel_unzip_log", "typo", status=2)
+
+
+def test_the_scanner_says_why_a_pilot_failed_and_keeps_its_code(lab):
+    job = lab.arcsub(pilot(STDERR) + "\nexit 3")
+    assert job.result().startswith("3 Job failed with exit code 3")
+    assert "pilot test validate_node.sh failed: Free space in /scratch" in job.read("errors")

@@ -11,6 +11,7 @@ from typing import Any, NamedTuple
 
 from backends.base import BackendUnavailable, ConfigError
 from backends.commands import Command, Context, Report
+from backends.condor.bindings import local_schedd
 from backends.condor.glidein import ads
 from backends.condor.glidein.outcome import CANNOT_TELL, EXCLUDED, MATCHES
 from backends.condor.pool import query
@@ -82,7 +83,8 @@ def _fetch_job(job_id: str, schedd: str, location: dict[str, str] | None, htcond
 
     parts = zip(("ClusterId", "ProcId"), job_id.split("."))
     constraint = " && ".join(f"{name} == {int(number)}" for name, number in parts)
-    jobs = htcondor.Schedd(location and classad2.ClassAd(location)).query(constraint, limit=2)
+    handle = htcondor.Schedd(classad2.ClassAd(location)) if location else local_schedd(htcondor)[0]
+    jobs = handle.query(constraint, limit=2)
     if not jobs:
         raise BackendUnavailable(f"{schedd} has no job {job_id}")
     if len(jobs) > 1:

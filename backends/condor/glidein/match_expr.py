@@ -146,12 +146,16 @@ class _Walk:
         if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Not):
             return f"not ({' or '.join(map(self.show, self.deciding(node.operand)))})"
         if not isinstance(node, ast.Compare):
-            return _brief.repr(self._values[node])
-        words = [_brief.repr(self._values[node.left])]
+            return self._shown(node)
+        words = [self._shown(node.left)]
         for sign, operand in zip(node.ops, node.comparators):
             if operand in self._values:
-                words += _COMPARISONS[type(sign)][0], _brief.repr(self._values[operand])
+                words += _COMPARISONS[type(sign)][0], self._shown(operand)
         return " ".join(words)
+
+    def _shown(self, node: ast.AST) -> str:
+        value = self._values[node]
+        return _source(node) if isinstance(value, Mapping) else _brief.repr(value)
 
     def _spend(self, work: int) -> None:
         self._work_left -= work

@@ -5,11 +5,13 @@ from __future__ import annotations
 import math
 import re
 from argparse import ArgumentTypeError
-from collections.abc import Callable, Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Mapping, Sequence
 from fnmatch import translate
+from functools import cache
 from typing import Any, NamedTuple
 
-from backends.condor.pool.query import collector_ads, value_of
+from backends.condor.pool.query import collector_ads, column
 
 PREFIX = "/fifemon/htcondor/"
 # Each type's AdType. The slowest to answer comes last.
@@ -67,30 +69,42 @@ def what_to_ask(patterns: Sequence[Pattern]) -> tuple[list[str], list[str]]:
     return constraints, [] if "*" in "".join(stats) else ["Name", *stats]
 
 
-def select(ads: Iterable[Any], patterns: Sequence[Pattern]) -> Statistics:
-    named = {name: ad for ad in ads if isinstance(name := value_of(ad, "Name"), str)}
+def select(ads: Sequence[Any], patterns: Sequence[Pattern]) -> Statistics:
+    named = {name: ad for name, ad in zip(column(ads, "Name"), ads) if isinstance(name, str)}
     found: Statistics = {}
-    # Attribute names have no case, so the first spelling stands for the others.
-    spellings: dict[str, dict[str, Any]] = {}
-
-    def values_of(stat: str) -> dict[str, Any]:
-        return spellings.setdefault(stat.lower(), found.setdefault(stat, {}))
-
+    spellings: dict[str, str] = {}  # attribute names have no case
     for pattern in patterns:
-        names = named if pattern.name == "*" else filter(_matcher(pattern.name), named)
-        is_wanted = _matcher(pattern.stat)
-        only = None if "*" in pattern.stat else [(pattern.stat, values_of(pattern.stat))]
-        for name in names:
-            ad = named[name]
-            for stat, values in only or [(key, values_of(key)) for key in ad if is_wanted(key)]:
-                value = value_of(ad, stat)
-                if value is None and stat in ad:
-                    value = repr(ad.lookup(stat))  # such as Start, which needs a job
-                elif type(value) is float and not math.isfinite(value):
-                    value = str(value)  # JSON has no such number
-                if value is not None:
-                    values[name] = value
-    return {stat: values for stat, values in found.items() if values}
+        chosen = named
+        if pattern.name != "*":
+            chosen = {name: named[name] for name in filter(_matcher(pattern.name), named)}
+        holders = _holders(chosen, pattern.stat) if "*" in pattern.stat else {pattern.stat: chosen}
+        for stat, its_ads in holders.items():
+            if values := _values(its_ads, stat):
+                found.setdefault(spellings.setdefault(stat.lower(), stat), {}).update(values)
+    return found
+
+
+def _holders(named: Mapping[str, Any], wildcard: str) -> Mapping[str, Mapping[str, Any]]:
+    """For each attribute that matches, the ads that have it."""
+    holders: dict[str, dict[str, Any]] = defaultdict(dict)
+    is_wanted = cache(_matcher(wildcard))
+    for name, ad in named.items():
+        for stat in filter(is_wanted, ad):
+            holders[stat][name] = ad
+    return holders
+
+
+def _values(named: Mapping[str, Any], stat: str) -> dict[str, Any]:
+    values = dict(zip(named, column(named.values(), stat)))
+    for name in [name for name, value in values.items() if value is None or type(value) is float]:
+        if values[name] is not None:
+            if not math.isfinite(values[name]):
+                values[name] = str(values[name])  # JSON has no such number
+        elif stat in named[name]:
+            values[name] = repr(named[name].lookup(stat))  # such as Start, which needs a job
+        else:
+            del values[name]
+    return values
 
 
 def _matcher(part: str) -> Callable[[str], object]:

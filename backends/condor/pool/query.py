@@ -6,14 +6,14 @@ import gc
 import math
 import time
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, suppress
 from itertools import count
 from typing import Any, TypeVar
 
 from backends import process
 from backends.base import QUERY_DEADLINE_S, BackendUnavailable, ConfigError
-from backends.condor.bindings import load_bindings
+from backends.condor.bindings import load_bindings, local_schedd
 from backends.text import parse_duration
 
 T = TypeVar("T")
@@ -127,14 +127,18 @@ def collector_ads(
     for constraint in constraints:
         if parse_expression(constraint) is None:
             raise ConfigError(f"{constraint[:200]!r} is not a ClassAd expression")
-    who = the_collector(pool_name(htcondor, pool))
+    name = pool_name(htcondor, pool)
+    if name == htcondor.param.get("COLLECTOR_HOST"):
+        # The site's own collector is authenticated to in the way that suits the site's schedd.
+        with suppress(htcondor.HTCondorException):
+            local_schedd(htcondor)
     together = " && ".join(f"({each})" for each in constraints) or "true"
     try:
         return list(
             htcondor.Collector(pool).query(htcondor.AdType[ad_type], together, list(attributes))
         )
     except htcondor.HTCondorException as error:
-        raise BackendUnavailable(f"cannot query {who}: {error}") from None
+        raise BackendUnavailable(f"cannot query {the_collector(name)}: {error}") from None
 
 
 def parse_expression(text: str) -> Any:
@@ -159,6 +163,15 @@ def value_of(ad: Any, attribute: str) -> Any:
         return None
     except UnicodeDecodeError as error:
         return error.object.decode(errors="replace")
+
+
+def column(ads: Collection[Any], attribute: str) -> list[Any]:
+    """value_of() for each ad, in half the time if they all have a plain value."""
+    with suppress(KeyError, UnicodeDecodeError):
+        values = [ad[attribute] for ad in ads]
+        if _PLAIN_TYPES.issuperset(map(type, values)):
+            return values
+    return [value_of(ad, attribute) for ad in ads]
 
 
 def _evaluated(ad: Any, attribute: str) -> Any:

@@ -9,6 +9,7 @@ from typing import Any
 
 from backends.base import BackendUnavailable
 from backends.commands import Command, Context, Gauge, Report, Table
+from backends.condor.bindings import local_schedd
 from backends.condor.pool import query
 from backends.condor.pool.query import number_of
 
@@ -39,7 +40,7 @@ def _add_arguments(parser: ArgumentParser) -> None:
 
 def _run(args: Namespace, context: Context) -> Iterator[Report]:
     def question(htcondor: Any) -> dict[str, Any]:
-        schedd = htcondor.Schedd()
+        schedd, _ = local_schedd(htcondor)
         if not args.by:
             # The totals are kept up to date, so the schedd need not look at any job.
             (summary,) = schedd.query(limit=0, opts=htcondor.QueryOpt.SummaryOnly)

@@ -22,7 +22,7 @@ ATTRS = {"Site": "C", "MaxMem": 2500, "GLIDEIN_CPUS": "slot", "Zero": 0}
         (
             '"Sites" not in job or glidein["attrs"]["Site"] in job["Sites"].split(",")',
             "'Sites' not in job or glidein['attrs']['Site'] in job['Sites'].split(',')",
-            None,
+            "'Sites' not in job or 'C' in ['A', 'B']",
         ),
         ('not job["RequestCpus"] > 1', "not job['RequestCpus'] > 1", "not (4 > 1)"),
         (
@@ -40,7 +40,7 @@ def test_exclusion_names_the_clause_and_its_values(text, clause, detail):
     outcome = evaluate(text, JOB, ATTRS)
     assert outcome.verdict == EXCLUDED
     assert clause in (None, outcome.clause)
-    assert outcome.detail.startswith(detail) if detail else "'C' in ['A', 'B']" in outcome.detail
+    assert outcome.detail.startswith(detail)
 
 
 @pytest.mark.parametrize(

@@ -18,9 +18,16 @@ def test_usage_is_that_of_running_jobs_and_efficiency_is_per_core():
     assert totals == {"jobs": 5, "idle": 1, "running": 2, "held": 1}
     assert (nameless["owner"], nameless["held"], nameless["cpu_efficiency"]) == (None, 1, None)
     assert named == {
-        "owner": "a", "jobs": 4, "idle": 1, "running": 2, "held": 0, "cores": 5,
-        "requested_memory_bytes": 2**30, "used_memory_bytes": 2**21,
-        "wall_seconds": 100, "cpu_efficiency": 0.5,
+        "owner": "a",
+        "jobs": 4,
+        "idle": 1,
+        "running": 2,
+        "held": 0,
+        "cores": 5,
+        "requested_memory_bytes": 2**30,
+        "used_memory_bytes": 2**21,
+        "wall_seconds": 100,
+        "cpu_efficiency": 0.5,
     }
 
 

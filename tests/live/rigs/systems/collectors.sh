@@ -4,12 +4,8 @@ eval "pool_$(declare -f system_start)"
 
 system_start() {
     # Advertised ads are never refreshed, so they must not expire.
-    # Anybody may read, as in a glideinWMS pool.
-    # HTCondor 23 does not name its address in the FS challenge, which newer clients expect.
     CONDOR_EXTRA="CLASSAD_LIFETIME = 86400
-SEC_READ_AUTHENTICATION = OPTIONAL
 SEC_CLIENT_AUTHENTICATION = OPTIONAL
-SEC_FS_ENFORCE_CHANNEL_BINDING = false
 ${CONDOR_EXTRA:-}" pool_system_start
     collector_start 9701
     collector_start 9702
@@ -24,6 +20,8 @@ LOCK = $home/lock
 RUN = $home/lock
 USE_SHARED_PORT = false
 COLLECTOR_HOST = $HOST:$1
+# Anybody may read, as in a glideinWMS pool.
+SEC_READ_AUTHENTICATION = OPTIONAL
 ${2:-}
 END
     chroot "$TREE" "${ENV[@]}" CONDOR_CONFIG="$home/config" /usr/sbin/condor_collector -f -p "$1" &
