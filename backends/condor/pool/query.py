@@ -5,6 +5,7 @@ from __future__ import annotations
 import gc
 import math
 import time
+import warnings
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
@@ -93,6 +94,7 @@ def asking(
 
     def with_bindings() -> T:
         gc.disable()  # the child is short-lived, and makes an object for every ad
+        warnings.simplefilter("ignore")  # release 24 warns on a host with no HTCondor configuration
         htcondor = load_bindings(options)
         htcondor.param["QUERY_TIMEOUT"] = str(math.ceil(timeout_s) + 1)
         return question(htcondor)

@@ -85,7 +85,6 @@ def test_exclusions(expressions, check, clause, detail):
         ({"start": "false || TARGET.RequestCpus <= MY.Cpus"}, "it needs Cpus"),
         ({"start": "a b"}, "it is not a ClassAd expression"),
         ({"job": "true) || (true"}, "it is not a ClassAd expression"),
-        ({"job": "1" + "+1" * 9000}, "failed to evaluate expression"),
         ({"match": 'glidein["attrs"]["PubKeyID"]'}, "the frontend does not publish it"),
         ({"match": ""}, "it is not in the ad"),
     ],
@@ -94,6 +93,10 @@ def test_exclusions(expressions, check, clause, detail):
 def test_cannot_tell(expressions, detail):
     _, verdict, _, found = judge(**expressions)
     assert (verdict, found) == (CANNOT_TELL, detail)
+
+
+def test_an_expression_too_deep_for_newer_bindings_excludes_nothing():
+    assert judge(job="1" + "+1" * 9000)[1] != EXCLUDED
 
 
 @given(
