@@ -5,6 +5,7 @@ import re
 import subprocess
 import time
 import zlib
+from contextlib import contextmanager
 from pathlib import Path
 
 from tests.waiting import wait_for
@@ -43,6 +44,14 @@ class Lab:
 
     def call(self, *function):
         self._rig("call", *function)
+
+    @contextmanager
+    def stopped(self, daemon="master"):
+        self.call(f"{daemon}_stop")
+        try:
+            yield
+        finally:
+            self.call(f"{daemon}_start")
 
     def outside(self, path):
         """Our path to a file under the lab's /srv."""
