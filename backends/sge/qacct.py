@@ -20,6 +20,7 @@ from backends.sge.search import Search
 # Every run reads the whole file, so more jobs than this are first looked for in one run.
 _FEW = 3
 _ONE_RUN_COVERS_S = 3 * 86400
+_HAS_NO_FILE = r"accounting\S*: (No such file|Permission denied)|unable to open \S*accounting"
 _DATE_FORMATS = (
     "%a %b %d %H:%M:%S %Y",
     "%m/%d/%Y %H:%M:%S.%f",
@@ -83,7 +84,7 @@ def _ask(cell: Cell, *arguments: str) -> Output | None:
             return None
         raise
     if not _answered(output):
-        if re.search(r"accounting\S*: (No such file|Permission denied)", output.stderr):
+        if re.search(_HAS_NO_FILE, output.stderr):
             return None
         output.checked()
     return output

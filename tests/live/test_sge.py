@@ -2,7 +2,6 @@
 
 import itertools
 import time
-from contextlib import contextmanager
 
 import pytest
 
@@ -32,13 +31,8 @@ class GridEngine(System):
     def cancel(self, job):
         self.lab.attempt("qdel", job.batch_id)
 
-    @contextmanager
     def outage(self):
-        self.lab.call("master_stop")
-        try:
-            yield
-        finally:
-            self.lab.call("master_start")
+        return self.lab.stopped()
 
     def wait_until(self, job, state):
         def listed():

@@ -69,8 +69,7 @@ def test_an_outage_of_qmaster_finishes_nothing(lab, jobs):
     job = jobs["outlives"]
     wait_until_started(job)
     job.batch_id()
-    lab.call("master_stop")
-    try:
+    with lab.stopped():
         for count in range(12):
             if count == 6:
                 lab.outside("/srv/tmp/go").touch()
@@ -78,6 +77,4 @@ def test_an_outage_of_qmaster_finishes_nothing(lab, jobs):
             assert (done.returncode, "qstat" in done.stderr) == (1, True)
         assert not job.path("lrms_done").exists()
         assert "Result:" not in job.read("errors")
-    finally:
-        lab.call("master_start")
     assert job.result() == "0"

@@ -177,6 +177,18 @@ def test_a_site_with_neither_file_nor_qacct_does_not_wait(cell):
     assert (cell.ask(job(1)), cell.backend.check_accounting()) == (NoRecord.NEVER, "")
 
 
+def test_a_file_that_only_others_may_read_is_left_to_qacct(cell, monkeypatch, zone):
+    def refuse(*_, **__):
+        raise PermissionError
+
+    cell.write([EXIT0])
+    monkeypatch.setattr(accounting_file, "open", refuse, raising=False)
+    cell.program("qacct", f"echo 'error: unable to open {cell.common}/accounting' >&2; exit 1")
+    assert cell.ask(job(2)) is NoRecord.NEVER
+    cell.program("qacct", QACCT)
+    assert cell.ask(job(2)).exit_code == 3
+
+
 def test_a_file_that_goes_out_of_reach_is_an_outage(cell):
     cell.write([EXIT0])
     cell.ask(job(1))
