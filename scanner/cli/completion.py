@@ -1,0 +1,63 @@
+"""`arcscan completion`: a static script, so that pressing Tab starts no Python."""
+
+from __future__ import annotations
+
+from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator, Mapping
+
+from backends import registry
+from backends.commands import Command, Context, Report
+
+
+def _add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("shell", choices=["bash", "zsh"])
+
+
+def _completion(args: Namespace, _context: Context) -> Iterator[Report]:
+    import shtab
+
+    script = shtab.complete(_whole_parser(), args.shell)
+    yield Report({"shell": args.shell, "script": script}, [script])
+
+
+def _whole_parser() -> ArgumentParser:
+    """Every command at once, which main never needs."""
+    from scanner.cli import main, scan
+
+    summaries = main.summaries()
+    parsers = {"scan": scan.argument_parser("arcscan scan")}
+    for name in main.COMMANDS:
+        program, command, _ = main.find_command([name])
+        parsers[name] = main.command_parser(program, command)
+    groups = {name: target for name, (_, target) in registry.COMMAND_GROUPS.items()}
+    for group, target in {**registry.installed("arcscan.commands"), **groups}.items():
+        commands: Mapping[str, Command] = registry.load(target)
+        parsers[group] = _choice_of(
+            {name: main.command_parser(name, each) for name, each in commands.items()},
+            {name: each.summary for name, each in commands.items()},
+        )
+    whole = _choice_of(parsers, summaries)
+    whole.add_argument("--version", action="store_true", help="show the version")
+    return whole
+
+
+def _choice_of(parsers: Mapping[str, ArgumentParser], helps: Mapping[str, str]) -> ArgumentParser:
+    choice = ArgumentParser(prog="arcscan")
+    commands = choice.add_subparsers()
+    for name, parser in parsers.items():
+        _mark_paths(parser)
+        commands.add_parser(name, help=helps.get(name, name), parents=[parser], add_help=False)
+    return choice
+
+
+def _mark_paths(parser: ArgumentParser) -> None:
+    import shtab
+
+    for action in parser._actions:
+        value = str(action.metavar or action.dest).upper()
+        if action.nargs != 0 and value.endswith(("FILE", "PATH", "DIR")):
+            kind = shtab.DIRECTORY if value.endswith("DIR") else shtab.FILE
+            action.complete = kind  # type: ignore[attr-defined]
+
+
+COMMAND = Command("Print a shell's completion script.", _add_arguments, _completion)
