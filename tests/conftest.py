@@ -1,4 +1,7 @@
+import gc
 import os
+import signal
+import time
 
 import pytest
 from hypothesis import settings
@@ -9,6 +12,27 @@ settings.load_profile("seeded")
 
 
 @pytest.fixture(autouse=True)
-def _no_settings_from_the_host(monkeypatch):
-    monkeypatch.setenv("ARCSCAN_CONFIG", os.devnull)
+def _apart_from_the_host(monkeypatch, tmp_path_factory):
+    """No test reads the host's settings or writes its state, and none changes the next one's."""
+    directory = tmp_path_factory.mktemp("settings")
+    (directory / "arcscan.conf").write_text(f"state_dir = {directory}/state\n")
+    monkeypatch.setenv("ARCSCAN_CONFIG", str(directory / "arcscan.conf"))
     monkeypatch.delenv("ARC_CONFIG", raising=False)
+    umask, on_term = os.umask(0o022), signal.getsignal(signal.SIGTERM)
+    yield
+    os.umask(umask)
+    signal.signal(signal.SIGTERM, on_term)
+    gc.enable()
+
+
+@pytest.fixture
+def time_zone(monkeypatch):
+    """Call it with a POSIX TZ value, which needs no zone database."""
+
+    def switch(zone):
+        monkeypatch.setenv("TZ", zone)
+        time.tzset()
+
+    yield switch
+    monkeypatch.undo()
+    time.tzset()

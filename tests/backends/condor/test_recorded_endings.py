@@ -1,0 +1,146 @@
+import re
+
+import pytest
+
+from tests.backends.condor.recorded import CASES, replay
+
+RESTARTS = "and ARC never restarts a job"
+LINES = {
+    "admin-rm": r"-1 RemoveReason: node drained \(by user condor\)",
+    "cancel-idle": r"-1 RemoveReason: via condor_rm \(by user grid01\)",
+    "cancel-running": r"-1 RemoveReason: via condor_rm \(by user grid01\)",
+    "cputime": r"271 job killed: cput; used \d+ s, requested 6 s",
+    "cputime-only": r"271 job killed: wall; used 2\d s, requested 20 s",
+    "evicted": rf"-1 Job was evicted on ce\.lab\.test, {RESTARTS}",
+    "exit0": "0",
+    "exit3": "3 Job failed with exit code 3",
+    "held-released": rf"-1 Job was stopped by a hold and then released on ce\.lab\.test, {RESTARTS}"
+    r"; held: via condor_hold \(by user condor\)",
+    "memory": r"271 job killed: vmem; used \d{3} MB, requested 100 MB",
+    "multicore": "0",
+    "multicore-walltime": r"271 job killed: wall; used 2\d s, requested 25 s",
+    "signal-payload": "139 Job failed with exit code 139",
+    "signal-wrapper": r"-1 ExitReason: died on signal 9( \(Killed\))?; SIGKILL",
+    "successcode3-exit0": "0",
+    "successcode3-exit3": "3 Job failed with exit code 3",
+    "walltime": r"271 job killed: wall; used 2\d s, requested 20 s",
+}
+EVERY_CASE = sorted(path.name for path in CASES.iterdir())
+SITE_POLICY = (
+    "\"The system macro SYSTEM_PERIODIC_REMOVE expression 'DiskUsage > 9' evaluated to TRUE\""
+)
+CGROUP = '"Job has gone over cgroup memory limit of 256 megabytes."'
+
+
+def line_for(case):
+    return LINES[re.sub(r"arc\d-(no\w+-)?", "", case)]
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch, time_zone):
+    time_zone("UTC0")
+    return lambda case, **options: replay(case, tmp_path, monkeypatch, **options)
+
+
+@pytest.mark.parametrize("case", [case for case in EVERY_CASE if "nohistory" not in case])
+def test_from_the_history(run, case):
+    job = run(case)
+    assert re.fullmatch(line_for(case), job.result), job.result
+    assert "usage may be incomplete" not in job.errors
+
+
+@pytest.mark.parametrize("case", [case for case in EVERY_CASE if not case.endswith("-cputime")])
+def test_from_the_user_log_alone(run, case):
+    job = run(case, history=False)
+    assert re.fullmatch(line_for(case), job.result), job.result
+    assert "usage may be incomplete" in job.errors
+
+
+def test_a_cpu_limit_leaves_no_figure_in_the_user_log_so_none_is_guessed(run):
+    assert run("arc6-cputime", history=False).result.startswith("-1 PeriodicRemove evaluated to")
+
+
+@pytest.mark.parametrize(
+    "zone", ["UTC0", "CET-1CEST,M3.5.0,M10.5.0/3", "AEST-10AEDT,M10.1.0,M4.1.0"]
+)
+def test_the_accounting_of_a_multicore_job_in_any_zone(run, time_zone, zone):
+    time_zone(zone)
+    job = run("arc6-multicore")
+    expected = {
+        "walltime": "49s",
+        "usertime": "4s",
+        "kerneltime": "7s",
+        "processors": "4",
+        "maxresidentmemory": "17092kB",
+        "lrmsstarttime": "20270102170057Z",
+        "lrmsendtime": "20270102170146Z",
+        "exitcode": "0",
+    }
+    assert {key: job.usage[key] for key in expected} == expected
+    assert job.diag.read_text().count("nodename=") == 1
+
+
+def test_the_errors_file_has_the_log_and_the_ad_between_the_stock_markers(run):
+    errors = run("arc6-exit3", MachineAttrScaling0="2.5", ExitCode="3").errors
+    ad = errors.split("job: ----- begin condor history message -----\n")[1].split("scan-condor")[0]
+    assert "MachineAttrScaling0 = 2.5" in ad.splitlines() and ad.count("\nExitCode = 3") == 1
+    assert (CASES / "arc6-exit3/condor.userlog").read_text() in errors
+
+
+@pytest.mark.parametrize(
+    ("case", "changes", "line"),
+    [
+        (
+            "walltime",
+            {"RemoveReason": SITE_POLICY},
+            f"-1 RemoveReason: {SITE_POLICY[1:-1]} (removed by the site's policy)",
+        ),
+        (
+            "admin-rm",
+            {"LastJobStatus": 5, "LastHoldReason": CGROUP, "LastHoldReasonCode": 34},
+            f"271 job killed: vmem; held: {CGROUP[1:-1]}",
+        ),
+        (
+            "held-released",
+            {"LastHoldReason": CGROUP, "LastHoldReasonCode": 34},
+            f"271 job killed: vmem; held: {CGROUP[1:-1]}",
+        ),
+        (
+            "admin-rm",
+            {
+                "LastJobStatus": 5,
+                "HoldReason": '"disk"',
+                "HoldReasonCode": 34,
+                "HoldReasonSubCode": 104,
+            },
+            "-1 RemoveReason: node drained (by user condor); held: disk",
+        ),
+        (
+            "admin-rm",
+            {"LastHoldReason": CGROUP, "LastHoldReasonCode": 34, "RemoveReason": r'"a \"b\" c\d"'},
+            r'-1 RemoveReason: a "b" c\d',
+        ),
+        (
+            "memory",
+            {"ResidentSetSize": 125000, "ResidentSetSize_RAW": 100001},
+            "271 job killed: vmem; used 98 MB, requested 100 MB; HTCondor rounds that up to 123 MB",
+        ),
+    ],
+)
+def test_variations_on_a_recorded_ad(run, case, changes, line):
+    assert run(f"arc6-{case}", **changes).result == line
+
+
+def test_a_job_that_never_ran_has_no_start_and_no_memory(run):
+    usage = run("arc6-cancel-idle", CompletionDate=0).usage
+    assert not {"lrmsstarttime", "maxresidentmemory", "averagetotalmemory"} & usage.keys()
+    assert usage["lrmsendtime"].startswith("2027")
+
+
+def test_every_attempt_counts(run):
+    usage = run("arc6-exit3", CumulativeRemoteUserCpu=40.0, RemoteWallClockTime=60.0).usage
+    assert (usage["usertime"], usage["walltime"]) == ("40s", "60s")
+
+
+def test_the_record_of_another_job_with_the_same_number_is_not_taken(run):
+    assert run("arc6-exit3", Iwd='"/srv/session/another"').result is None

@@ -1,0 +1,45 @@
+import os
+import signal
+import time
+
+import psutil
+import pytest
+
+from backends import process
+from backends.base import BackendUnavailable
+from tests.waiting import wait_for
+
+
+def test_arguments_reach_a_program_as_text():
+    assert process.run(["printf", "%s", "$(id); *"]).checked() == "$(id); *"
+
+
+def test_a_failure_is_one_line():
+    with pytest.raises(BackendUnavailable, match=r"^sh exited with 3: a b$"):
+        process.run(["sh", "-c", "echo a >&2; echo b >&2; exit 3"]).checked()
+    with pytest.raises(BackendUnavailable, match="cannot run /nonexistent"):
+        process.run(["/nonexistent"])
+
+
+@pytest.mark.parametrize(
+    "hang",
+    [
+        lambda: process.run(["sh", "-c", "sleep 60; :"], deadline_s=0.1),
+        lambda: process.run(["sh", "-c", "exec sleep 60 >&- 2>&-"], deadline_s=0.1),
+        lambda: process.call("it", lambda: time.sleep(60), deadline_s=0.1),
+    ],
+)
+def test_a_child_is_killed_at_its_deadline(hang):
+    before = set(psutil.Process().children())
+    with pytest.raises(BackendUnavailable, match=r"gave no answer in 0\.1 s"):
+        hang()
+    left = set(psutil.Process().children()) - before
+    wait_for(lambda: all(process.has_gone(child.pid) and not child.is_running() for child in left))
+
+
+def test_a_function_that_fails_or_dies_is_no_answer():
+    assert process.call("it", lambda: "x" * 500_000) == "x" * 500_000
+    with pytest.raises(BackendUnavailable, match="it: division by zero"):
+        process.call("it", lambda: 1 / 0)
+    with pytest.raises(BackendUnavailable, match="cut off"):
+        process.call("it", lambda: os.kill(os.getpid(), signal.SIGKILL))

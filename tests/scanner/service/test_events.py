@@ -1,0 +1,66 @@
+from contextlib import closing
+
+import pytest
+
+from backends.base import Ended, Listed, News, State
+from scanner.running import Running
+from scanner.service.events import Events
+from scanner.site import Site
+from tests.scripted import EXITED, Scripted, ScriptedSite
+
+ID = "abcdefghi123"
+
+
+@pytest.fixture
+def site(tmp_path, monkeypatch):
+    site = ScriptedSite(tmp_path, monkeypatch)
+    pending = []
+    monkeypatch.setattr(Scripted, "watched_paths", lambda _: [], raising=False)
+    monkeypatch.setattr(Scripted, "news", lambda *_: News([*pending]), raising=False)
+    with closing(Running(Site(str(site.config)), resident=False)) as running:
+        events = Events(running)
+
+        def wake(*ended, changed=()):
+            pending[:] = ended
+            events.handle([str(path) for path in changed], running.site.controls)
+            running.finisher.workers.finish()
+
+        def full_pass():
+            running.full_pass(running.site.controls)
+            running.finisher.workers.finish()
+
+        site.wake, site.full_pass = wake, full_pass
+        yield site
+
+
+def test_an_event_finishes_its_job_with_no_question_and_no_listing(site):
+    job = site.add(ID, "1")
+    site.queue_is_down = site.accounting_is_down = True
+    site.wake(Ended(ID, "1", EXITED), Ended(ID, "1", EXITED))
+    assert (job.result, job.errors.count("Result:")) == ("0", 1)
+
+
+def test_an_ending_from_before_the_job_is_inlrms_is_kept(site):
+    job = site.add(ID, "1", state="SUBMIT")
+    site.wake(Ended(ID, "1", EXITED))
+    assert job.result is None
+    job.set_state("INLRMS")
+    site.wake(changed=[job.status])
+    assert job.result == "0"
+
+
+def test_a_record_that_names_another_users_job_does_not_finish_it(site):
+    job = site.add(ID, "1")
+    site.wake(Ended(ID, "2", EXITED), Ended(f"job.{ID}", "1", EXITED), changed=[job.status])
+    assert job.result is None
+
+
+def test_when_every_event_is_lost_the_passes_still_follow_a_rerun(site):
+    job = site.add(ID, "1")
+    site.listed["1"] = Listed(State.RUNNING)
+    site.full_pass()
+    site.listed, site.records = {}, {"1": EXITED._replace(exit_code=9)}
+    site.ended(ID, "2")
+    site.full_pass()
+    site.full_pass()
+    assert job.result == "0"
