@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import pwd
 import time
 from collections.abc import Iterable, Mapping, Sequence
@@ -118,13 +119,14 @@ class OarBackend(Backend):
         except BackendUnavailable:
             return {}  # the ending then names both possible causes
         # A node that went to sleep once it was idle is Absent too.
-        gone = (c for c in cores if c.state in ("Dead", "Absent") and not c.usable(time.time()))
+        gone = (c for c in cores if c.state in ("Dead", "Absent") and not c.asleep)
         return {core.name: f"{core.name} is {core.state}" for core in gone}
 
 
 def _may_be(job: Job, record: Record) -> bool:
     """Ids start again with a new database. What OAR does not show cannot speak against a record."""
-    if record.submitted_at and record.submitted_at < job.accepted_at - CLOCK_SKEW_S:
+    earliest, latest = job.accepted_at - CLOCK_SKEW_S, (job.submitted_by or math.inf) + CLOCK_SKEW_S
+    if record.submitted_at and not earliest <= record.submitted_at <= latest:
         return False
     if not record.owner:
         return record.wait_status is None

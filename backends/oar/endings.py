@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import re
-import signal
 import time
 from collections.abc import Sequence
 
@@ -107,11 +106,8 @@ def _by_itself(wait_status: int | None) -> Ending:
     number = wait_status & 127
     if not number:
         return Ending(Cause.EXITED, exit_code=wait_status >> 8)
-    name = f" ({signal.Signals(number).name})" if number in set(signal.Signals) else ""
-    dumped = ", and dumped core" if wait_status & 128 else ""
-    return Ending(
-        Cause.SIGNALLED, f"Job was killed by signal {number}{name}{dumped}", signal=number
-    )
+    words = "Job was killed by a signal, and dumped core" if wait_status & 128 else ""
+    return Ending(Cause.SIGNALLED, words, signal=number)
 
 
 def _causeless(record: Record, lost_nodes: Sequence[str]) -> Ending:

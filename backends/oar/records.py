@@ -12,8 +12,8 @@ from backends.base import BackendUnavailable
 FINAL_STATES = ("Terminated", "Error")
 STARTED_STATES = ("toLaunch", "Launching", "Running", "Suspended", "Resuming")
 UNFINISHED_STATES = ("Waiting", "Hold", "toAckReservation", *STARTED_STATES, "Finishing", "toError")
-# available_upto is this or more on a resource that has no last day.
-_FOR_EVER = 2**31 - 2
+# In available_upto, these and 0 are not dates: they tell OAR how to save energy.
+_NEVER_WAKE, _ALWAYS, _NEVER_HALT = 1, 2**31 - 2, 2**31 - 1
 
 Fields = Mapping[str, Any]
 
@@ -46,12 +46,12 @@ class Resource(NamedTuple):
     state: str
     withdrawn: str = ""  # "draining" or "maintenance"
     available_until: int | None = None
+    asleep: bool = False  # Absent only until a job needs it
 
     def usable(self, now: float) -> bool:
-        """An absent resource that has a last day is asleep, and OAR wakes it for a job."""
         if self.withdrawn or (self.available_until or now + 1) <= now:
             return False
-        return self.state == "Alive" or (self.state == "Absent" and bool(self.available_until))
+        return self.state == "Alive" or self.asleep
 
 
 class Booking(NamedTuple):
@@ -146,15 +146,16 @@ def parse_resource(fields: Fields) -> Resource:
         withdrawn = "draining"
     elif "maintenance" in fields and text(fields, "maintenance").lower() in ("yes", "on"):
         withdrawn = "maintenance"
-    until = number(fields, "available_upto") or _FOR_EVER
+    until = number(fields, "available_upto") or 0
+    state = text(fields, "state")
     return Resource(
         number(fields, "resource_id", "id") or 0,
         kind,
         name,
-        text(fields, "state"),
+        state,
         withdrawn,
-        # 1 is not a date: it tells OAR never to wake the resource.
-        until if 1 < until < _FOR_EVER else None,
+        until if _NEVER_WAKE < until < _ALWAYS else None,
+        state == "Absent" and _NEVER_WAKE < until < _NEVER_HALT,
     )
 
 

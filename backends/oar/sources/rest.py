@@ -39,6 +39,7 @@ _WHO = "OAR's REST API"
 _STATES_AT_ONCE = 350
 _RECORDS_AT_ONCE = 100
 _PAGE_SIZE = 5000
+_MOST_SETBACKS = 20
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 
@@ -87,7 +88,10 @@ class Rest(Source):
         return self._version
 
     def states(self, ids: Collection[int]) -> dict[int, str]:
-        jobs = self._jobs(ids, _STATES_AT_ONCE, detailed=False)
+        # One list of all that is unfinished costs less than many requests by id.
+        listed = self._listing() if len(ids) > 3 * _STATES_AT_ONCE else {}
+        jobs = {each: listed[each] for each in ids if each in listed}
+        jobs.update(self._jobs(set(ids) - jobs.keys(), _STATES_AT_ONCE, detailed=False))
         if ids and not jobs and not self.shows_any_job():
             raise BackendUnavailable(f"{_WHO} shows no job at all: its query has failed")
         jobs.update(self._omitted(set(ids) - jobs.keys()))
@@ -134,11 +138,12 @@ class Rest(Source):
         path = "jobs/table.json?from=0&limit=1"
         return self.is_oar_3() or bool(self._get(path).checked().get("items"))
 
+    def _listing(self) -> dict[int, Fields]:
+        states = ",".join(UNFINISHED_STATES)
+        return self._items("jobs?" if self.is_oar_3() else f"jobs/table.json?state={states}&")
+
     def _unfinished(self) -> Iterable[Fields]:
-        path = (
-            "jobs?" if self.is_oar_3() else f"jobs/table.json?state={','.join(UNFINISHED_STATES)}&"
-        )
-        return self._jobs(self._items(path), _RECORDS_AT_ONCE, detailed=True).values()
+        return self._jobs(self._listing(), _RECORDS_AT_ONCE, detailed=True).values()
 
     def _jobs(self, ids: Iterable[int], at_once: int, detailed: bool) -> dict[int, Fields]:
         jobs: dict[int, Fields] = {}
@@ -166,22 +171,25 @@ class Rest(Source):
         return jobs
 
     def _items(self, path: str) -> dict[int, Fields]:
-        """By id, from every page."""
+        """By id, from every page. Pages overlap, since a job that ends moves the later ones up."""
         items: dict[int, Fields] = {}
-        offset = 0
-        while True:
+        offset = overlap = setbacks = 0
+        while setbacks < _MOST_SETBACKS:
             page = self._get(f"{path}limit={_PAGE_SIZE}&offset={offset}").checked()
-            listed, total = objects(page.get("items")), number(page, "total")
+            listed = {job_id(fields) or 0: fields for fields in objects(page.get("items"))}
+            total = number(page, "total")
             if total is None:
                 raise BackendUnavailable(f"{_WHO} did not answer with a list")
-            known = len(items)
-            items.update((job_id(fields) or 0, fields) for fields in listed)
+            if offset and overlap and items.keys().isdisjoint(listed):
+                offset, setbacks = max(0, offset - overlap * 5), setbacks + 1
+                continue
+            setbacks += listed.keys() <= items.keys()
+            items.update(listed)
             if offset + len(listed) >= total:
                 return items
-            if len(items) == known:
-                raise BackendUnavailable(f"{_WHO} gave only {known} of {total} items")
-            # Pages overlap, since a job that ends moves the later ones up.
-            offset += len(listed) - len(listed) // 10
+            overlap = (len(listed) + 8) // 10
+            offset += len(listed) - overlap
+        raise BackendUnavailable(f"{_WHO} gave only {len(items)} of {total} items")
 
     def _authorization(self) -> str:
         user, password = self._options.get("oar_user"), read_password(self._options)

@@ -1,6 +1,7 @@
 # OAR 2 on PostgreSQL, with the hosts node1 and node2 of OAR_CORES cores each, and the REST API
 # on port 6668: /oarapi as grid01, /oarapi-public as nobody, /oarapi-basic with a password.
 # /srv/oar/password holds that one, which is the read-only database account's too.
+# OAR_CORES=0 starts no server, so that rows put into the database stay as they are.
 LRMS="lrms = oar"
 QUEUES="[queue:grid]"
 
@@ -25,6 +26,8 @@ database_start() {
     oar_conf DB_BASE_PASSWD oar
     oar_conf DB_BASE_PASSWD_RO "$(cat /srv/oar/password)"
     site oar-database --create --db-is-local
+    # On a new system a job's two kinds of id are equal, which would hide a wrong join.
+    site runuser -u postgres -- psql -q oar -c "SELECT setval('moldable_job_descriptions_moldable_id_seq', 1000)"
 }
 
 # The server starts every job over ssh as the user oar, whose shell wants OAR_KEY=1.
@@ -83,6 +86,7 @@ system_start() {
     printf '%s\n' '#!/bin/sh' '! rm /var/lib/oar/fail-$1 2>/dev/null' >/etc/oar/prologue
     oar_conf PROLOGUE_EXEC_FILE /etc/oar/prologue
     database_start; node_start; rest_start
+    ((cores)) || return 0
     # Debian's launcher closes every possible descriptor first, and stops daemons by name.
     site Almighty &>/var/log/almighty.log &
     await 60 bash -c ': </dev/tcp/127.0.0.1/6666'
