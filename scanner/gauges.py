@@ -12,18 +12,31 @@ from backends.commands import Gauge
 from backends.text import one_line
 
 
-def exposition(gauges: Iterable[Gauge]) -> str:
-    return generate_latest(_Gauges(gauges)).decode()
+def exposition(figures: Iterable[Gauge | Metric]) -> str:
+    return generate_latest(_Families(figures)).decode()
 
 
-class _Gauges(Collector):
-    def __init__(self, gauges: Iterable[Gauge]) -> None:
-        self._gauges = gauges
+def families(figures: Iterable[Gauge | Metric]) -> Iterator[Metric]:
+    """Gauges of one name become one family, since a name may be declared only once."""
+    merged: dict[str, Metric] = {}
+    seen = set()
+    for figure in figures:
+        if isinstance(figure, Metric):
+            merged[figure.name] = figure
+            continue
+        family = merged.setdefault(figure.name, Metric(figure.name, figure.help, "gauge"))
+        for labels, value in figure.samples:
+            clean = {name: one_line(text, 200) for name, text in labels.items()}
+            # Two texts can become one by cleaning, and node-exporter refuses a repeated series.
+            if (series := (figure.name, *clean.values())) not in seen:
+                seen.add(series)
+                family.add_sample(figure.name, clean, value)
+    return (family for family in merged.values() if family.samples)
+
+
+class _Families(Collector):
+    def __init__(self, figures: Iterable[Gauge | Metric]) -> None:
+        self._figures = figures
 
     def collect(self) -> Iterator[Metric]:
-        for gauge in self._gauges:
-            family = Metric(gauge.name, gauge.help, "gauge")
-            for labels, value in gauge.samples:
-                clean = {name: one_line(text, 200) for name, text in labels.items()}
-                family.add_sample(gauge.name, clean, value)
-            yield family
+        return families(self._figures)

@@ -3,9 +3,15 @@
 from __future__ import annotations
 
 from scanner.observer import Observer
+from scanner.service.recorder import Recorder
 from scanner.site import Site
 
 
 def observers_for(site: Site, resident: bool) -> list[Observer]:
     """Raises ConfigError for a bad setting. It opens nothing: an observer does that in idle()."""
-    return []
+    recorder, settings = Recorder(site), site.settings
+    if resident and (settings.metrics_listen or settings.metrics_file or settings.schedule):
+        from scanner.service.monitor import Monitor
+
+        return [recorder, Monitor(site, recorder)]
+    return [recorder]

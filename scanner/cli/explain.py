@@ -1,0 +1,145 @@
+"""`arcscan explain`."""
+
+from __future__ import annotations
+
+import gc
+import math
+import pwd
+from argparse import ArgumentParser, Namespace
+from collections.abc import Iterator
+from typing import cast
+
+from backends.base import Limit, Listed, NoRecord, State, Usage
+from backends.commands import Command, Context, Report, Table
+from scanner.arc.ledger import key_of, load_ledger
+from scanner.insight import aftermath
+from scanner.insight.look import ENDED, state_of, waited_s
+from scanner.insight.outcome import Outcome
+from scanner.insight.presence import is_resident
+from scanner.insight.store import Store
+from scanner.insight.story import Story, tell
+from scanner.insight.words import ago, labelled, moment, some, span, table
+from scanner.site import Site
+from scanner.verdict import Share, shares
+
+
+def _add_arguments(parser: ArgumentParser) -> None:
+    parser.add_argument("id", metavar="ID", help="a grid id, a job's URL or a batch id")
+
+
+def _run(args: Namespace, context: Context) -> Iterator[Report]:
+    gc.disable()  # as in a pass, there is no garbage worth looking for
+    site = cast(Site, context)
+    store = Store(site)
+    story = tell(site, store, args.id)
+    job, files, standing, outcome = story.job, story.files, story.standing, story.outcome
+    listed = standing if isinstance(standing, Listed) else None
+    is_held = listed and listed.state is State.HELD
+    batch_state = state_of(standing) if standing else outcome and ENDED
+    hold_reason = listed.reason if listed and is_held else outcome and outcome.hold_reason
+    failure = aftermath.read(files, "failed").strip() if files else ""
+    used = outcome.used if outcome else Usage()
+    data = {
+        "grid_id": story.grid_id,
+        "batch_id": job.batch_id if job else outcome and outcome.batch_id,
+        "owner": job and _user_name(job.uid),
+        "session_dir": job and job.session_dir,
+        "errors_file": files and files.path("errors"),
+        "arex_state": story.arex_state or None,
+        "arex_failure": failure or None,
+        "batch_state": batch_state,
+        "batch_reason": (listed and listed.reason) or None,
+        "hold_reason": hold_reason or None,
+        "requested": story.limits._asdict(),
+        "used": {name: getattr(used, name) for name in story.limits._fields},
+        "result": outcome and {**outcome.data(), "written": story.is_written},
+        "next": _next(site, story) or None,
+    }
+
+    state_words = batch_state and batch_state.replace("_", " ")
+    if listed and listed.reason and not is_held:
+        state_words = f"{state_words} ({listed.reason})"
+    head = [
+        ("Grid id", story.grid_id),
+        ("Batch id", data["batch_id"]),
+        ("Owner", data["owner"]),
+        ("A-REX", story.arex_state if files else "no longer has the job"),
+        ("", failure),
+        ("Batch system", state_words),
+        ("Hold reason", hold_reason),
+        *(_verdict_lines(outcome, story.is_written) if outcome else []),
+        ("Next", data["next"]),
+    ]
+    shown: list[Table | str] = [labelled(head)]
+    rows = [_share_row(share) for share in shares(used, story.limits) if any(share[2:])]
+    if rows:
+        shown.append(table("", ["Resource", "Requested", "Used", "Share"], rows))
+    if files:
+        shown.append(labelled([("Session", data["session_dir"]), ("Errors", data["errors_file"])]))
+    warnings = list(filter(None, [story.trouble, store.problem]))
+    yield Report(data, shown, warnings, status=int(bool(story.trouble)))
+
+
+def _verdict_lines(outcome: Outcome, is_written: bool) -> Iterator[tuple[str, object]]:
+    yield "Result" if is_written else "Result to be", outcome.line
+    yield "Finding", outcome.finding
+    code = outcome.payload_code
+    evidence = [
+        outcome.batch_words and f"The batch system's record: {outcome.batch_words}",
+        "" if code is None else f"The job exited with {code}.",
+        *outcome.notes.splitlines(),
+    ]
+    for number, text in enumerate(filter(None, evidence)):
+        yield "" if number else "Evidence", text
+    hosts = ", ".join(outcome.hosts.splitlines())
+    yield "Ran on", hosts and hosts + (f", {some(outcome.cores, 'core')}" if outcome.cores else "")
+    times = {
+        "Started": outcome.started_at,
+        "Ended": outcome.ended_at,
+        "Written": outcome.written_at,
+    }
+    for label, instant in times.items():
+        yield label, instant and f"{moment(instant)}, {ago(instant)}"
+
+
+def _next(site: Site, story: Story) -> str:
+    """What the job is waiting for."""
+    job, standing, control, settings = story.job, story.standing, site.controls[0], site.settings
+    if job is None or story.arex_state not in aftermath.IN_BATCH_SYSTEM or story.trouble:
+        return ""
+    if isinstance(standing, Listed):
+        if standing.state is not State.HELD:
+            return ""
+        hold = load_ledger(control).holds.get(key_of(job))
+        seen = f"First seen held {ago(hold.since)}. " if hold else ""
+        if longest_s := settings.remove_held_after:
+            return f"{seen}The scanner removes it once it has been held for {span(longest_s)}."
+        return f"{seen}It stays until somebody releases or removes it."
+    if standing is None:
+        return "A-REX has yet to take the result. If that lasts, run `arcscan doctor`."
+    if is_resident(control) is False:
+        return "A scanner's pass finishes it, but no resident one runs. Run `arcscan doctor`."
+    if standing is NoRecord.NOT_YET:
+        waited = span(waited_s(load_ledger(control), job) or 0)
+        return (
+            f"It has left the queue, and has waited {waited} for its record. "
+            f"After {span(settings.accounting_wait)} the wrapper's diag decides."
+        )
+    return "The next pass writes the result. If that lasts, the scanner's log says why."
+
+
+def _share_row(share: Share) -> list[object]:
+    scale, unit = (1024, "MB") if share.limit is Limit.MEMORY else (1, "s")
+    figures = (share.allowed, share.used)
+    cells = [None if each is None else f"{math.ceil(each / scale)} {unit}" for each in figures]
+    return [share.title, *cells, f"{share.ratio:.0%}" if share.ratio else None]
+
+
+def _user_name(uid: int) -> str:
+    try:
+        return pwd.getpwuid(uid).pw_name
+    except KeyError:
+        return str(uid)
+
+
+COMMAND = Command("one job's state, verdict and evidence", _add_arguments, _run)

@@ -1,0 +1,40 @@
+"""`arcscan metrics`."""
+
+from __future__ import annotations
+
+from argparse import Namespace
+from collections.abc import Iterator
+from typing import cast
+
+from backends.commands import Command, Context, Report
+from scanner.site import Site
+
+
+def _run(args: Namespace, context: Context) -> Iterator[Report]:
+    from scanner.gauges import exposition, families
+    from scanner.insight import figures
+    from scanner.insight.look import no_answer, survey
+    from scanner.insight.store import Store
+
+    site = cast(Site, context)
+    store, found = Store(site), survey(site.backend, site.controls[0])
+    scheduled = {name for name, *_ in site.settings.schedule}
+    gauges = [
+        *figures.queue_figures(found.counts()),
+        *figures.pass_figures(store.last_pass()),
+        *figures.site_figures(site),
+        *figures.scheduled_figures([run for run in store.runs() if run.name in scheduled]),
+    ]
+    counts = store.counts()
+    # Totals that cannot be read are left out: zeros would look like a reset.
+    every = list(families([*gauges, *(() if store.problem else figures.result_figures(counts))]))
+    data: dict[str, list[object]] = {}
+    for sample in (sample for family in every for sample in family.samples):
+        data.setdefault(sample.name, []).append(
+            {"labels": sample.labels, "value": float(sample.value)}
+        )
+    warnings = list(filter(None, [found.outage and no_answer(found.outage), store.problem]))
+    yield Report(data, [exposition(every)], warnings, status=int(bool(found.outage)))
+
+
+COMMAND = Command("the scanner's figures as Prometheus text", lambda parser: None, _run)

@@ -1,0 +1,1 @@
+"""What operators are told, and the little of the past that is kept for it."""
