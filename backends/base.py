@@ -45,7 +45,7 @@ class Job(NamedTuple):
         return f"{self.session_root}/{self.session_name or self.grid_id}"
 
 
-class State(Enum):
+class State(str, Enum):  # a str hashes quickly, and a pass counts one for every job
     WAITING = "waiting"
     RUNNING = "running"
     SUSPENDED = "suspended"
@@ -145,6 +145,9 @@ class Backend:
     missing_words: ClassVar[str] = "Job failed with unknown exit code"
     # Files of a job that say something about its end.
     evidence: ClassVar[Sequence[EvidenceFile]] = ()
+    # Says that queue() reads only a job's two ids, and costs no more for one that has long gone.
+    # The scanner then fills in nothing else, and saves itself half of its reading.
+    queue_needs_only_ids: ClassVar[bool] = False
     # Between full passes, unless the site says otherwise.
     interval_s: float = 60.0
 
@@ -154,7 +157,7 @@ class Backend:
     def batch_id(self, local_id: str) -> str | None:
         """The id in the one form that this backend uses, or None if the text is not an id."""
         is_number = local_id.isascii() and local_id.isdigit() and len(local_id) < 19
-        return str(int(local_id)) if is_number else None
+        return local_id.lstrip("0") or "0" if is_number else None
 
     def queue(self, jobs: Sequence[Job]) -> Mapping[str, Listed | Ending]:
         """By grid id, those of the jobs that are listed. To leave one out says that it is gone."""

@@ -44,7 +44,7 @@ class Finisher:
         """Returns whether the reason is now in the job's errors file."""
         with self._alone_with(control, job.grid_id) as ours:
             if ours and (current := control.refresh(job.grid_id, job.batch_id)):
-                errors = ErrorsFile(control.lrms, job, current.files)
+                errors = ErrorsFile(control.lrms, current.job, current.files)
                 errors.append(errors.hold_block(reason))
                 self._log.say(f"{job.grid_id} {job.batch_id} is held: {reason}")
                 return True

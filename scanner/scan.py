@@ -24,7 +24,7 @@ class Scanner:
     def full_pass(self, controls: Sequence[ControlDir]) -> PassSummary:
         started_at, counts, outage = time.time(), Counter[str](), ""
         # Before the question, so that a job submitted in between cannot seem to be gone.
-        tracked = {control: control.tracked() for control in controls}
+        tracked = {control: control.to_ask_about() for control in controls}
         try:
             for group in _without_shared_ids(tracked):
                 self._scan(group, counts)
@@ -48,6 +48,7 @@ class Scanner:
         lingering = {each: Lingering(self._site, each, self._finisher) for each in tracked}
         try:
             listing = backend.queue([job for jobs in tracked.values() for job in jobs.values()])
+            self._count(listing, counts)
             gone = [
                 (control, job)
                 for control, jobs in tracked.items()
@@ -77,11 +78,9 @@ class Scanner:
     ) -> list[Job]:
         """Deal with the jobs that are listed, and return those that are gone."""
         control, gone = lingering.control, []
-        live: Counter[Listed] = Counter()
         for grid_id, job in jobs.items():
             entry = listing.get(grid_id)
             if isinstance(entry, Listed):
-                live[entry] += 1
                 if entry.state is State.HELD:
                     lingering.note_hold(job, entry.reason)
                 continue
@@ -93,12 +92,16 @@ class Scanner:
                 self._finish(lingering, current.job, entry, counts)
             elif current:
                 gone.append(current.job)
-        for (state, reason), count in live.items():
-            counts[state.value] += count
-            if state is State.UNKNOWN:
-                self._log.trouble(f"state {reason}", f"keeping jobs in the unknown state {reason}")
         lingering.keep_removed(jobs)
         return gone
+
+    def _count(self, listing: Mapping[str, Listed | Ending], counts: Counter[str]) -> None:
+        for entry, count in Counter(listing.values()).items():
+            if isinstance(entry, Listed):
+                counts[entry.state.value] += count
+                if entry.state is State.UNKNOWN:
+                    message = f"keeping jobs in the unknown state {entry.reason}"
+                    self._log.trouble(message, message)
 
     def _finish(
         self, lingering: Lingering, job: Job, record: Ending | NoRecord, counts: Counter[str]

@@ -121,10 +121,10 @@ def decide(
     if known.signal:
         name = _signal_name(known.signal)
         words = known.words or f"Job was killed by {name}"
-        return result(FAILURE_CODE, known.cause, words, "" if name in words else name)
+        return result(FAILURE_CODE, known.cause, words, "" if name in words else name, held)
     if known.exit_code:
         return result(known.exit_code, known.cause, f"Job failed with exit code {known.exit_code}")
-    return result(FAILURE_CODE, ending and known.cause, known.words or missing_words)
+    return result(FAILURE_CODE, ending and known.cause, known.words or missing_words, held)
 
 
 def merge_usage(batch: Usage, wrapper: Usage, requested_cores: int | None) -> Usage:

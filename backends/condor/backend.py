@@ -50,6 +50,7 @@ _LISTED = {
 class CondorBackend(Backend):
     name = "condor"
     record_title = "condor history message"
+    queue_needs_only_ids = True
     evidence = (
         EvidenceFile("condor_log", read_user_log, "condor log"),
         EvidenceFile("joboption_stdout", read_pilot_summary, only_after_failure=True),
@@ -67,7 +68,7 @@ class CondorBackend(Backend):
 
     def batch_id(self, local_id: str) -> str | None:
         """ARC writes CLUSTER.host."""
-        return super().batch_id(local_id.partition(".")[0])
+        return Backend.batch_id(self, local_id.partition(".")[0])
 
     def queue(self, jobs: Sequence[Job]) -> Mapping[str, Listed | Ending]:
         clusters = [int(job.batch_id) for job in jobs]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import os
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -11,6 +12,7 @@ from backends.condor.bindings import load_bindings, local_schedd
 from backends.condor.ending import COMPLETED, HELD, REMOVED
 
 _JOBS_IN_A_CONSTRAINT = 500
+_kept_until_exit: list[object] = []
 
 
 class Paths(NamedTuple):
@@ -30,6 +32,7 @@ class Queue(NamedTuple):
 
 
 def read_queue(options: Mapping[str, str], clusters: Sequence[int]) -> Queue:
+    gc.disable()
     htcondor = load_bindings(options)
     paths = _paths(htcondor.param)
     try:
@@ -69,12 +72,14 @@ def read_nodes(options: Mapping[str, str]) -> dict[str, Node]:
 
 def _ask(schedd: Any, clusters: Sequence[int]) -> tuple[bytes, dict[int, str], dict[int, str]]:
     ads = schedd.query(projection=["ClusterId", "JobStatus", "HoldReason", "JobFinishedHookDone"])
+    # Freeing them one by one would take a sixth as long as fetching them, and we are about to exit.
+    _kept_until_exit.append(ads)
     status_of: dict[int, int] = {}
     hold_reasons, final = {}, set()
-    while ads:
-        ad = ads.pop()
+    for ad in ads:
         cluster = ad["ClusterId"]
-        status = status_of[cluster] = ad["JobStatus"]
+        status = ad["JobStatus"]
+        status_of[cluster] = status if isinstance(status, int) and 0 < status < 255 else 255
         if status == HELD:
             reason = ad.get("HoldReason")
             hold_reasons[cluster] = reason[:2000] if isinstance(reason, str) else ""
@@ -86,14 +91,8 @@ def _ask(schedd: Any, clusters: Sequence[int]) -> tuple[bytes, dict[int, str], d
         for constraint in _constraints(sorted(final.intersection(clusters)))
         for ad in schedd.query(constraint)
     }
-    statuses = bytes(_as_byte(status_of.get(cluster)) for cluster in clusters)
+    statuses = bytes([status_of.get(cluster, 0) for cluster in clusters])
     return statuses, hold_reasons, final_ads
-
-
-def _as_byte(status: object) -> int:
-    if status is None:
-        return 0
-    return status if isinstance(status, int) and 0 < status < 255 else 255
 
 
 def _constraints(clusters: Sequence[int]) -> list[str]:

@@ -11,6 +11,7 @@ from scanner.arc.times import parse_time
 
 # A-REX writes a few kB; the job's arguments make up most of a long one.
 MOST_LOCAL_BYTES = 4 << 20
+_USUAL_LOCAL_BYTES = 16 << 10
 
 _IS_CANCELLING = {b"INLRMS": False, b"CANCELING": True}
 _READ = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
@@ -45,6 +46,7 @@ class ControlDir:
         self.lrms = backend.name
         self._lrms_value = backend.name.lower().encode()
         self._batch_id = backend.batch_id
+        self._only_ids = backend.queue_needs_only_ids
         self._only_uid = os.geteuid()
         self._remembered: dict[str, Job] = {}
         if not os.path.isdir(path):
@@ -53,16 +55,21 @@ class ControlDir:
             raise ConfigError(f"unknown layout of the control directory {path}: no processing/")
 
     def tracked(self) -> dict[str, Job]:
-        """The jobs that are INLRMS or CANCELING.
+        """The jobs that are INLRMS or CANCELING."""
+        jobs = (self._read(grid_id_of(name), name) for name in self.status_names())
+        return {job.grid_id: job for job in jobs if job}
+
+    def to_ask_about(self) -> dict[str, Job]:
+        """The tracked jobs for Backend.queue(), and perhaps some that no longer are.
 
         One that an earlier call returned is not read again until forget() names it, so confirm
         a job with refresh() before acting on it.
         """
-        jobs = {}
+        read = self._read_ids if self._only_ids else self._read
+        remembered, jobs = self._remembered, {}
         for name in self.status_names():
             grid_id = grid_id_of(name)
-            job = self._remembered.get(grid_id) or self._read(grid_id, self._files(grid_id, name))
-            if job:
+            if job := remembered.get(grid_id) or read(grid_id, name):
                 jobs[job.grid_id] = job
         self._remembered = jobs.copy()
         return jobs
@@ -77,16 +84,17 @@ class ControlDir:
             return None
         # In this order: A-REX removes a result only after it has changed the state.
         has_result = files.has_result()
-        job = self._read(grid_id, files)
+        job = self._read(grid_id, os.path.basename(files.status))
         return Current(job, files, has_result) if job and job.batch_id == batch_id else None
 
     def find(self, grid_id: str, state_dirs: tuple[str, ...] = _STATE_DIRS) -> JobFiles | None:
         """A job's files, whatever its state. The id may be anybody's text."""
-        if "/" not in grid_id and grid_id_of(f"{grid_id}.status") == grid_id:
-            for state_dir in state_dirs:
-                for name in (f"job.{grid_id}.status", f"{grid_id}.status"):
-                    if os.path.lexists(f"{self.path}/{state_dir}/{name}"):
-                        return self._files(grid_id, name, state_dir)
+        names = (f"job.{grid_id}.status", f"{grid_id}.status") if "/" not in grid_id else ()
+        for state_dir in state_dirs:
+            for name in names:
+                status = f"{self.path}/{state_dir}/{name}"
+                if grid_id_of(name) == grid_id and os.path.lexists(status):
+                    return JobFiles(status, self._stem(grid_id, name))
         return None
 
     def status_names(self) -> list[str]:
@@ -100,12 +108,10 @@ class ControlDir:
         if not known:
             # A-REX drafts a status file under a longer name.
             strange = [name for name in names if ".status" not in name and name[0] != "."]
+        elif os.path.isdir(f"{self.path}/jobs") or any(name[:4] == "job." for name in known):
+            strange = []
         else:
-            nested = any(not name.startswith("job.") for name in known)
-            flat = any(name.startswith("job.") for name in known)
-            strange = (
-                known if nested and not flat and not os.path.isdir(f"{self.path}/jobs") else []
-            )
+            strange = known
         if strange:
             raise ConfigError(
                 f"unknown layout of the control directory {self.path}: "
@@ -117,16 +123,23 @@ class ControlDir:
         """A submitted job of ours, in any state."""
         return self._read_local(grid_id_of(os.path.basename(files.status)), files.stem, False)
 
-    def _files(self, grid_id: str, status_name: str, state_dir: str = "processing") -> JobFiles:
+    def _stem(self, grid_id: str, status_name: str) -> str:
         if status_name.startswith("job."):
-            stem = f"{self.path}/job.{grid_id}."
-        else:
-            stem = f"{self.path}/jobs/{grid_id[:3]}/{grid_id[3:6]}/{grid_id[6:9]}/{grid_id[9:]}/"
-        return JobFiles(f"{self.path}/{state_dir}/{status_name}", stem)
+            return f"{self.path}/job.{grid_id}."
+        return f"{self.path}/jobs/{grid_id[:3]}/{grid_id[3:6]}/{grid_id[6:9]}/{grid_id[9:]}/"
 
-    def _read(self, grid_id: str, files: JobFiles) -> Job | None:
+    def _read(self, grid_id: str, status_name: str) -> Job | None:
+        files = JobFiles(f"{self.processing}/{status_name}", self._stem(grid_id, status_name))
         cancelling = _IS_CANCELLING.get(read_state(files))
         return None if cancelling is None else self._read_local(grid_id, files.stem, cancelling)
+
+    def _read_ids(self, grid_id: str, status_name: str) -> Job | None:
+        """A job's state and owner matter only once the batch system has stopped listing it."""
+        local = _read_start(self._stem(grid_id, status_name) + "local", _USUAL_LOCAL_BYTES)
+        if len(local) == _USUAL_LOCAL_BYTES:
+            return self._read(grid_id, status_name)
+        batch_id = self._batch_id(_value(b"\n" + local, b"\nlocalid=").decode("latin-1"))
+        return Job(grid_id, batch_id, -1, -1, "", 0) if batch_id else None
 
     def _read_local(self, grid_id: str, stem: str, cancelling: bool) -> Job | None:
         try:
@@ -143,7 +156,7 @@ class ControlDir:
         lrms = _value(local, b"\nlrms=")
         if lrms and lrms.lower() != self._lrms_value:
             return None
-        batch_id = self._batch_id(os.fsdecode(_value(local, b"\nlocalid=")))
+        batch_id = self._batch_id(_value(local, b"\nlocalid=").decode("latin-1"))
         session = _value(local, b"\nsessiondir=")
         # The file is rewritten in place. If these are missing, it is being written now.
         if not batch_id or not session.startswith(b"/") or b"\0" in session:
@@ -168,10 +181,14 @@ def grid_id_of(status_name: str) -> str:
 
 def read_state(files: JobFiles) -> bytes:
     """A-REX's word for the job's state, or nothing if the job has gone."""
+    return _read_start(files.status, 64).strip()
+
+
+def _read_start(path: str, size: int) -> bytes:
     try:
-        descriptor = os.open(files.status, _READ)
+        descriptor = os.open(path, _READ)
         try:
-            return os.read(descriptor, 64).strip()
+            return os.read(descriptor, size)
         finally:
             os.close(descriptor)
     except OSError:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import gc
+import os
 import signal
 import sys
 import time
@@ -21,7 +22,7 @@ from scanner.site import Site
 
 TICK_S = 0.5
 _FIRST_RETRY_S = 2.0
-# Passes that a backend asks for take no more than one part in this many of the time.
+# Passes that a backend asks for take no more than one part in this many of a core.
 _LOOK_SPACING = 20
 
 
@@ -114,7 +115,7 @@ class Resident:
         self._ours = ours
 
     def _full_pass(self) -> None:
-        started_at = time.monotonic()
+        started_at, cpu_before_s = time.monotonic(), sum(os.times()[:4])
         self._reload()
         interval_s = self._running.site.interval_s
         self._pass_at = started_at + interval_s
@@ -133,7 +134,7 @@ class Resident:
             self._back_off(f"no answer from the batch system: {summary.outage}", interval_s)
             return
         self._retry_s = _FIRST_RETRY_S
-        spacing_s = max((time.monotonic() - started_at) * _LOOK_SPACING, TICK_S)
+        spacing_s = max((sum(os.times()[:4]) - cpu_before_s) * _LOOK_SPACING, TICK_S)
         self._earliest_look_at = started_at + spacing_s
         counts = ", ".join(f"{count} {state}" for state, count in sorted(summary.jobs.items()))
         self._systemd.status(counts.replace("_", " ") or "no jobs")
