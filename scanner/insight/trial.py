@@ -7,11 +7,12 @@ judged from the batch system's record and what the stock scanner has left of the
 
 from __future__ import annotations
 
+import time
 from collections.abc import Iterator, Mapping
 from functools import partial
 from typing import NamedTuple
 
-from backends.base import Ending, Job, Listed, State
+from backends.base import CLOCK_SKEW_S, Ending, Job, Listed, State
 from backends.text import one_line
 from scanner.arc import diag, session
 from scanner.arc.control import JobFiles
@@ -85,6 +86,7 @@ class Trial:
 
     def new_comparisons(self) -> list[Comparison]:
         """For the jobs that the stock scanner has finished since the last call."""
+        started_at = time.time()
         finished: list[_Finished] = []
         own: list[_Finished] = []
         for each in self._finished():
@@ -95,6 +97,7 @@ class Trial:
         standings = look(self._site.backend, unjudged) if unjudged or not self._has_asked else {}
         self._has_asked = True
         self._seen.update(each.job[:2] for each in [*finished, *own])
+        self._since = max(self._since, started_at - CLOCK_SKEW_S)
         self.by_us += len(own)
         comparisons = []
         for each in finished:
