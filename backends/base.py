@@ -148,6 +148,8 @@ class Backend:
     # Says that queue() reads only a job's two ids, and costs no more for one that has long gone.
     # The scanner then fills in nothing else, and saves itself half of its reading.
     queue_needs_only_ids: ClassVar[bool] = False
+    # False if a job that is cancelled before it starts leaves no record, and so no event either.
+    records_unstarted_jobs: ClassVar[bool] = True
     # Between full passes, unless the site says otherwise.
     interval_s: float = 60.0
 

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 
-from backends.base import ConfigError, Ending, Job
+from backends.base import Cause, ConfigError, Ending, Job
 from scanner.arc import session
 from scanner.arc.control import ControlDir
 from scanner.arc.errors_file import ErrorsFile
@@ -35,6 +35,17 @@ class Finisher:
     ) -> None:
         steps = self._finish(control, job, ending)
         self.workers.add(f"{control.path} {job.grid_id}", job, steps, urgent)
+
+    def finish_if_unstarted(self, control: ControlDir, job: Job) -> None:
+        """For a cancelled job. On a shared filesystem, starting leaves an output file."""
+
+        def steps() -> Steps:
+            with suppress(OSError):
+                if not (yield partial(session.may_have_output, job)):
+                    yield from self._finish(control, job, Ending(Cause.CANCELLED))
+
+        if self._site.arc.arex.get("shared_filesystem", "yes") == "yes":
+            self.workers.add(f"{control.path} {job.grid_id}", job, steps())
 
     def hand_over_again(self, control: ControlDir, job: Job) -> None:
         """For a result that A-REX has not taken yet: we may have died just after writing it."""

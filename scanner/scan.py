@@ -63,6 +63,8 @@ class Scanner:
             record = records.get(job.grid_id, NoRecord.NOT_YET)
             if record is NoRecord.NOT_YET and lingering[control].keeps_waiting(job):
                 counts["waiting_for_accounting"] += 1
+                if job.cancelling and not backend.records_unstarted_jobs:
+                    self._finisher.finish_if_unstarted(control, job)
             else:
                 self._finish(lingering[control], job, record, counts)
         for each in lingering.values():

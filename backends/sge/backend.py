@@ -47,6 +47,7 @@ class _Absence(NamedTuple):
 class SgeBackend(Backend):
     name = "sge"
     settings = ("accounting", "flush_time")
+    records_unstarted_jobs = False
 
     def __init__(self, options: Mapping[str, str]) -> None:
         self._cell = Cell(options)

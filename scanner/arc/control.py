@@ -87,6 +87,10 @@ class ControlDir:
         job = self._read(grid_id, os.path.basename(files.status))
         return Current(job, files, has_result) if job and job.batch_id == batch_id else None
 
+    def is_cancelling(self, grid_id: str) -> bool:
+        files = self.find(grid_id, _STATE_DIRS[:1])
+        return files is not None and _IS_CANCELLING.get(read_state(files), False)
+
     def find(self, grid_id: str, state_dirs: tuple[str, ...] = _STATE_DIRS) -> JobFiles | None:
         """A job's files, whatever its state. The id may be anybody's text."""
         names = (f"job.{grid_id}.status", f"{grid_id}.status") if "/" not in grid_id else ()

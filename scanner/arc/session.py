@@ -51,6 +51,10 @@ def comment_paths(job: Job) -> tuple[str, ...]:
     return f"{job.session_dir}.comment", f"{job.session_dir}/.comment"
 
 
+def may_have_output(job: Job) -> bool:
+    return any(file != SessionFile() for file in read(job, *comment_paths(job)))
+
+
 def returned_diag_paths(job: Job) -> tuple[str, ...]:
     """Where the diag comes back from Grid Engine, and without a shared filesystem."""
     return f"{job.session_dir}/.diag", f"{job.session_dir}/{os.path.basename(job.session_dir)}.diag"

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 import time
 from collections.abc import Sequence
@@ -13,6 +14,8 @@ from scanner.running import Running
 # A short job can end before A-REX has marked it INLRMS. Its ending is kept this long.
 _KEEP_UNMATCHED_S = 60
 _MOST_UNMATCHED = 2000
+# A-REX marks a job CANCELING before it has the batch system delete it.
+_LOOKS_AFTER_A_CANCEL_S = 1, 4, 15
 
 
 class Events:
@@ -21,13 +24,14 @@ class Events:
         backend = running.site.backend
         self._source = backend if isinstance(backend, Watches) else None
         self._unmatched: dict[str, tuple[Ended, float]] = {}
+        self._look_at: set[int] = set()
 
     def watched_paths(self, controls: Sequence[ControlDir]) -> list[str]:
         theirs = self._source.watched_paths() if self._source else ()
         return [*theirs, *(control.processing for control in controls)]
 
     def handle(self, changed: Sequence[str], controls: Sequence[ControlDir]) -> bool:
-        """Returns whether the backend asks for a full pass."""
+        """Returns whether a full pass is wanted."""
         by_directory = {control.processing: control for control in controls}
         theirs = []
         for path in changed:
@@ -48,10 +52,15 @@ class Events:
                 self._unmatched.pop(ended.grid_id, None)
                 self._unmatched[ended.grid_id] = ended, time.monotonic()
         self._drop_old()
-        return news.look_now
+        due = {instant for instant in self._look_at if instant <= time.monotonic()}
+        self._look_at -= due
+        return news.look_now or bool(due)
 
     def _state_changed(self, control: ControlDir, grid_id: str) -> None:
         control.forget(grid_id)
+        if not self._running.site.backend.records_unstarted_jobs and control.is_cancelling(grid_id):
+            now = math.ceil(time.monotonic())
+            self._look_at.update(now + after_s for after_s in _LOOKS_AFTER_A_CANCEL_S)
         kept = self._unmatched.get(grid_id)
         if kept and self._running.scanner.take(kept[0], [control]):
             del self._unmatched[grid_id]

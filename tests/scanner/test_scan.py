@@ -7,7 +7,7 @@ import pytest
 
 from backends.base import Listed, NoRecord, State
 from scanner.cli.scan import scan
-from tests.scripted import EXITED, ScriptedSite
+from tests.scripted import EXITED, Scripted, ScriptedSite
 from tests.site import Site
 
 ID, OTHER = "abcdefghi123", "zyxwvutsr987"
@@ -315,3 +315,24 @@ class TestBadUsage:
         shutil.rmtree(site.control)
         site.control.mkdir()
         assert [site.scan(), site.scan()] == [0, 0]
+
+
+@pytest.mark.parametrize(
+    ("state", "has_started", "shared", "result"),
+    [
+        ("CANCELING", False, "yes", "-1 Job was cancelled"),
+        ("CANCELING", True, "yes", None),
+        ("CANCELING", False, "no", None),
+        ("INLRMS", False, "yes", None),
+    ],
+)
+def test_a_cancelled_job_that_never_started_awaits_no_record_that_cannot_come(
+    site, monkeypatch, state, has_started, shared, result
+):
+    monkeypatch.setattr(Scripted, "records_unstarted_jobs", False)
+    site.config.write_text(f"{site.config.read_text()}shared_filesystem = {shared}\n")
+    job = site.add(ID, "1", state=state)
+    if not has_started:
+        job.comment.unlink()
+    site.scan()
+    assert job.result == result

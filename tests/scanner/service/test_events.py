@@ -1,3 +1,4 @@
+import time
 from contextlib import closing
 
 import pytest
@@ -22,8 +23,9 @@ def site(tmp_path, monkeypatch):
 
         def wake(*ended, changed=()):
             pending[:] = ended
-            events.handle([str(path) for path in changed], running.site.controls)
+            wants_pass = events.handle([str(path) for path in changed], running.site.controls)
             running.finisher.workers.finish()
+            return wants_pass
 
         def full_pass():
             running.full_pass(running.site.controls)
@@ -64,3 +66,18 @@ def test_when_every_event_is_lost_the_passes_still_follow_a_rerun(site):
     site.full_pass()
     site.full_pass()
     assert job.result == "0"
+
+
+@pytest.mark.parametrize(
+    ("has_record", "state", "passes"),
+    [(False, "CANCELING", 3), (False, "INLRMS", 0), (True, "CANCELING", 0)],
+)
+def test_a_cancel_that_may_leave_no_record_is_looked_into(
+    site, monkeypatch, has_record, state, passes
+):
+    monkeypatch.setattr(Scripted, "records_unstarted_jobs", has_record)
+    wanted, start = [site.wake(changed=[site.add(ID, "1", state=state).status])], time.monotonic()
+    for second in range(30):
+        monkeypatch.setattr(time, "monotonic", lambda second=second: start + second)
+        wanted.append(site.wake())
+    assert sum(wanted) == passes
