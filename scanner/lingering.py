@@ -40,8 +40,9 @@ class Lingering:
             hold = Hold(time.time(), reason)
         self._now.holds[key_of(job)] = hold
         longest_s = self._site.settings.remove_held_after
-        if longest_s and time.time() - hold.since > longest_s:
-            self._overdue.append(job)
+        is_overdue = longest_s and time.time() - hold.since > longest_s
+        if is_overdue and (current := self.control.refresh(job.grid_id, job.batch_id)):
+            self._overdue.append(current.job)
 
     def remove_overdue(self, log: Log) -> None:
         longest_s = self._site.settings.remove_held_after

@@ -6,7 +6,7 @@ import time
 import pytest
 from hypothesis import settings
 
-pytest.register_assert_rewrite("tests.contract", "tests.live.lab")
+pytest.register_assert_rewrite("tests.contract", "tests.live.condor_ce", "tests.live.lab")
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=60)
 settings.load_profile("seeded")
 

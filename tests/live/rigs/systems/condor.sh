@@ -68,3 +68,4 @@ master_stop() { site condor_off -fast -schedd; await 30 eval '! schedd'; }
 master_start() { site condor_on -schedd; await 60 site condor_q; }
 master_freeze() { kill -STOP "$(schedd)"; }
 master_thaw() { kill -CONT "$(schedd)"; }
+master_crash() { local pid; pid=$(schedd); kill -KILL "$pid"; await 30 test ! -e "/proc/$pid"; await 120 site condor_q; }

@@ -1,0 +1,5 @@
+from tests.live.condor_ce import OnAComputeElement
+
+
+class TestArc6(OnAComputeElement):
+    arc = "6"
