@@ -20,7 +20,7 @@ class Case(NamedTuple):
     files: JobFiles
     ending: Ending | None  # None if the batch system has no record
     backend: type[Backend]
-    default_memory_mb: int | None
+    default_memory_mb: Mapping[str, int]
 
 
 class Judgement(NamedTuple):

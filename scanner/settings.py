@@ -13,6 +13,7 @@ from backends.text import parse_duration
 from scanner.arc.config import read_config_text
 
 DEFAULT_PATH = "/etc/arcscan.conf"
+_QUOTED = "'[^']*'|\"[^\"]*\""
 
 
 class Settings(NamedTuple):
@@ -87,7 +88,7 @@ def _assignments(text: str, path: str) -> Iterator[tuple[str, str, str, str]]:
     seen = set()
     for number, raw in enumerate(text.split("\n"), 1):
         place = f"{path}, line {number}"
-        line = re.split(r"(?:^|\s)#|^\s*;", raw, maxsplit=1)[0].strip()
+        line = _without_comment(raw.replace("\N{NO-BREAK SPACE}", " ")).strip()
         if line.startswith("[") and line.endswith("]"):
             section = line[1:-1].strip().lower()
             _check_section(section, place)
@@ -99,8 +100,11 @@ def _assignments(text: str, path: str) -> Iterator[tuple[str, str, str, str]]:
             if (section, key) in seen:
                 raise ConfigError(f"{place}: {key} is set twice")
             seen.add((section, key))
-            quoted = len(value) > 1 and value[0] == value[-1] and value[0] in "'\""
-            yield place, section, key, value[1:-1] if quoted else value
+            yield place, section, key, value[1:-1] if re.fullmatch(_QUOTED, value) else value
+
+
+def _without_comment(line: str) -> str:
+    return re.sub(rf"({_QUOTED})|(?<!\S)[#;].*", lambda found: found[1] or "", line)
 
 
 def _check_section(section: str, place: str) -> None:

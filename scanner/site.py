@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 
 from backends import registry
-from backends.base import Backend, ConfigError
+from backends.base import Backend
 from scanner.arc.config import DEFAULT_PATH, ArcConfig, config_path, read_arc_config
 from scanner.arc.control import ControlDir
 from scanner.arc.environment import adopt_site_environment
@@ -69,8 +69,5 @@ class Site:
         return self.settings.interval or self.backend.interval_s
 
     @cached_property
-    def default_memory_mb(self) -> int | None:
-        text = self.options.get("defaultmemory")
-        if text and not text.isdecimal():
-            raise ConfigError(f"{self.config_path}: defaultmemory is not a whole number of MB")
-        return int(text) if text else None
+    def default_memory_mb(self) -> Mapping[str, int]:
+        return self.arc.default_memory_mb

@@ -4,36 +4,64 @@ from __future__ import annotations
 
 import os
 import re
+from collections.abc import Mapping
 from typing import NamedTuple
 
-from backends.base import ConfigError
+from backends import process
+from backends.base import BackendUnavailable, ConfigError
 
 DEFAULT_PATH = "/etc/arc.conf"
 MOST_CONFIG_BYTES = 16 << 20
 
 _BLOCK = re.compile(r"\[([^\[\]]+)\]")
 _OPTION = re.compile(r"([^=\[\]\s#][^=\[\]\s]*)\s*(?:=\s*(.*))?")
+_SUBSTITUTIONS = ("$VAR{", "$EXEC{", "$EVAL{")
+
+Blocks = dict[str, dict[str, str]]
 
 
 class ArcConfig(NamedTuple):
     path: str
-    lrms: dict[str, str]
-    arex: dict[str, str]
+    blocks: Blocks
+
+    @property
+    def lrms(self) -> dict[str, str]:
+        return self.blocks.get("lrms", {})
+
+    @property
+    def arex(self) -> dict[str, str]:
+        return self.blocks.get("arex", {})
 
     @property
     def lrms_name(self) -> str:
-        words = self.lrms.get("lrms", "").split()
+        words = self._value("lrms", "lrms").split()
         if not words:
             raise ConfigError(f"{self.path} names no batch system: [lrms] has no `lrms =` line")
         return words[0]
 
     @property
     def control_dir(self) -> str:
-        return self.arex.get("controldir") or "/var/spool/arc/jobstatus"
+        return self._value("arex", "controldir") or "/var/spool/arc/jobstatus"
 
     @property
     def helper_log(self) -> str:
-        return self.arex.get("helperlog") or "/var/log/arc/job.helper.errors"
+        return self._value("arex", "helperlog") or "/var/log/arc/job.helper.errors"
+
+    @property
+    def default_memory_mb(self) -> Mapping[str, int]:
+        """By queue, and under "" for the others. 0 is none: ARC ignores what is not a number."""
+        return {
+            block.partition(":")[2]: int(text) if re.fullmatch("[0-9]{1,15}", text) else 0
+            for block in self.blocks
+            if (block == "lrms" or block.startswith("queue:"))
+            and (text := self._value(block, "defaultmemory"))
+        }
+
+    def _value(self, block: str, option: str) -> str:
+        value = self.blocks.get(block, {}).get(option, "")
+        if value.startswith(("'", '"')):
+            raise ConfigError(f"{self.path}: {option} in [{block}] is in quotes, which ARC refuses")
+        return value
 
 
 def config_path(given: str | None) -> str:
@@ -48,7 +76,8 @@ def read_arc_config(path: str) -> ArcConfig:
                 blocks.setdefault(block, {}).update(options)
     if "lrms" not in blocks and "arex" not in blocks:
         raise ConfigError(f"{path} is not ARC's configuration: it has no [lrms] or [arex] block")
-    return ArcConfig(path, blocks.get("lrms", {}), blocks.get("arex", {}))
+    _substitute(path, blocks)
+    return ArcConfig(path, blocks)
 
 
 def read_config_text(path: str) -> str:
@@ -64,13 +93,40 @@ def read_config_text(path: str) -> str:
     return text
 
 
-def parse_blocks(text: str) -> dict[str, dict[str, str]]:
+def parse_blocks(text: str) -> Blocks:
     """The last value of each option. As in ARC, a block that is opened again starts afresh."""
-    blocks: dict[str, dict[str, str]] = {}
+    blocks: Blocks = {}
     options: dict[str, str] = {}
     for line in map(str.strip, text.split("\n")):
         if header := _BLOCK.fullmatch(line):
-            options = blocks[header[1].strip().lower()] = {}
+            kind, colon, name = header[1].partition(":")
+            options = blocks[kind + colon + name.strip()] = {}
         elif option := _OPTION.fullmatch(line):
             options[option[1].lower()] = option[2] or ""
     return blocks
+
+
+def _substitute(path: str, blocks: Blocks) -> None:
+    """These can refer to ARC's defaults, which only its own parser knows."""
+    wanted = [
+        (block, option)
+        for block, options in blocks.items()
+        for option, value in options.items()
+        if (block == "lrms" or option in ("controldir", "helperlog", "defaultmemory"))
+        and any(mark in value for mark in _SUBSTITUTIONS)
+    ]
+    if not wanted:
+        return
+    import json
+    import shutil
+
+    prefix = os.environ.get("ARC_LOCATION") or "/usr"
+    parser = shutil.which("arcconfig-parser", path=f"{prefix}/libexec/arc:{prefix}/lib/arc")
+    try:
+        argv = [parser or "arcconfig-parser", "--config", path, "--export", "json"]
+        parsed = json.loads(process.run(argv).checked())
+    except (BackendUnavailable, ValueError) as error:
+        raise ConfigError(f"{path}: {wanted[0][1]} needs ARC's own parser: {error}") from None
+    for block, option in wanted:
+        value = parsed.get(block, {}).get(option, "")
+        blocks[block][option] = value[-1] if isinstance(value, list) else value

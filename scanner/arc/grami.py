@@ -29,11 +29,12 @@ def requested_cores(grami: Mapping[str, str]) -> int | None:
     return _count(grami, "joboption_count")
 
 
-def requested_limits(grami: Mapping[str, str], default_memory_mb: int | None) -> Limits:
+def requested_limits(grami: Mapping[str, str], default_memory_mb: Mapping[str, int]) -> Limits:
     """For the whole job. The grami gives memory for each core."""
     cores = requested_cores(grami) or 1
     cpu_s = _count(grami, "joboption_cputime")
-    resident_mb = _count(grami, "joboption_memory") or default_memory_mb
+    default_mb = default_memory_mb.get(grami.get("joboption_queue", ""), default_memory_mb.get(""))
+    resident_mb = _count(grami, "joboption_memory") or default_mb
     virtual_mb = _count(grami, "joboption_virtualmemory")
     return Limits(
         # As ARC's submit scripts do.

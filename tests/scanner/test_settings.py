@@ -24,6 +24,7 @@ def test_the_example_shows_the_defaults():
         "accounting_wait=90",
         "\n[Scanner]\r\n  Accounting-Wait =  1m 30s  # why\r\n; a remark\n",
         'accounting_wait = "1.5 minutes"',
+        "accounting_wait = 90 ; it's slow, isn't it",
     ],
 )
 def test_a_file_as_people_type_it(text):
@@ -47,6 +48,21 @@ def test_a_mistake_is_named_with_its_line(text, complaint):
     with pytest.raises(ConfigError) as raised:
         parse_settings(text, "f")
     assert str(raised.value) == complaint
+
+
+@pytest.mark.parametrize(
+    ("typed", "value"),
+    [
+        ("'gpu'='YES'", "'gpu'='YES'"),
+        ("rack='row #3; left'  # why", "rack='row #3; left'"),
+        ('"a # b" ; why', "a # b"),
+        ("a#b;c", "a#b;c"),
+        ("a\N{NO-BREAK SPACE}b", "a b"),
+    ],
+)
+def test_quotes_and_comments_leave_a_value_whole(typed, value):
+    settings = parse_settings(f"[oar]\nproperties = {typed}", "")
+    assert settings.backend_options == (("oar_properties", value),)
 
 
 def test_a_file_that_was_asked_for_must_exist(tmp_path):

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from backends.base import ConfigError
 from scanner.arc import environment
 from scanner.arc.config import config_path, parse_blocks, read_arc_config
+from scanner.arc.grami import requested_limits
 
 CLEAN = (
     '[lrms]\nlrms=condor grid\ncondor_rank="a=b" # c\n[queue:x]\nlrms=no\n[arex]\ncontroldir=/c\n'
@@ -21,7 +22,8 @@ CLEAN = (
         CLEAN.replace("\n", "\r"),
         "\ufeff" + CLEAN.rstrip(),
         CLEAN.replace("\n", "  \n\n\t").replace("lrms=", "lrms \t= "),
-        CLEAN.replace("[lrms]", "[LRMS]").replace("controldir", "ControlDir"),
+        CLEAN.replace("controldir", "ControlDir"),
+        CLEAN + "[LRMS]\nlrms=fork\n",
         CLEAN + "#controldir=/old\n  # controldir=/older\n",
         "[arex]\nhelperlog=/dropped\n" + CLEAN,
     ],
@@ -50,6 +52,33 @@ def test_arc_conf_d_is_merged_in_order(tmp_path):
 def test_what_is_no_configuration_is_refused(tmp_path, content, cause):
     (tmp_path / "arc.conf").write_bytes(content)
     with pytest.raises(ConfigError, match=cause):
+        read_arc_config(f"{tmp_path}/arc.conf")
+
+
+@pytest.mark.parametrize(("queue", "megabytes"), [("x", 100), ("big", 900), ("odd", 0), ("", 100)])
+def test_a_queues_default_memory_comes_first(tmp_path, queue, megabytes):
+    (tmp_path / "arc.conf").write_text(
+        "[lrms]\ndefaultmemory=100\n[queue:x]\n"
+        "[queue: big ]\ndefaultmemory=900\n[queue:odd]\ndefaultmemory=2G\n"
+    )
+    defaults = read_arc_config(f"{tmp_path}/arc.conf").default_memory_mb
+    limits = requested_limits({"joboption_queue": queue}, defaults)
+    assert limits.resident_kb == (megabytes * 1024 or None)
+
+
+@pytest.mark.parametrize("name", ["lrms_name", "control_dir", "default_memory_mb"])
+def test_quotes_are_named_as_the_fault(tmp_path, name):
+    (tmp_path / "arc.conf").write_text(
+        "[lrms]\nlrms='fork'\ndefaultmemory='1'\n[arex]\ncontroldir=\"/c\"\n"
+    )
+    with pytest.raises(ConfigError, match="is in quotes"):
+        getattr(read_arc_config(f"{tmp_path}/arc.conf"), name)
+
+
+def test_a_substitution_is_never_taken_literally(tmp_path, monkeypatch):
+    monkeypatch.setenv("ARC_LOCATION", str(tmp_path))
+    (tmp_path / "arc.conf").write_text("[arex]\ncontroldir=/c/$VAR{[common]hostname}\n")
+    with pytest.raises(ConfigError, match="controldir needs ARC's own parser"):
         read_arc_config(f"{tmp_path}/arc.conf")
 
 
