@@ -72,12 +72,13 @@ def _queue(records: list[Record], users: Sequence[str], total: int, free: int) -
         "status": free,
         "maxrunning": total,
         "totalcpus": total,
-        "running": sum(map(_cores, _with_status(records, "R"))),
+        # ARC's schema asks for cores here, but GLUE 2 publishes it as the number of running jobs.
+        "running": len(_with_status(records, "R")),
         "queued": queued,
         "suspended": len(_with_status(records, "S")),
         "total": len(records),
-        # Free cores, for an unlimited time.
-        "users": {user: {"freecpus": {free: 0}, "queuelength": queued} for user in users},
+        # Free cores, for an unlimited time. With no user, ARC would take each job for one core.
+        "users": {user: {"freecpus": {free: 0}, "queuelength": queued} for user in users or ["*"]},
     }
 
 

@@ -9,14 +9,17 @@ from tests.live.oar import SOURCES, Cluster, settings_file, sql
 from tests.waiting import wait_for
 
 UNTIL_TOLD = f"while [ ! -e /srv/{JOB_USER}/go ]; do sleep 1; done"
+IMPATIENT_SCANNER = """
+import sys, backends.base
+backends.base.QUERY_DEADLINE_S = 3
+from scanner.cli.scan import oar
+sys.exit(oar())
+"""
 
 
 @pytest.fixture(scope="module")
 def lab():
     with Lab("oar-arex", "oar", AREX_EXTRA="wakeupperiod = 5\nscratchdir = /srv/tmp") as lab:
-        lab.call("arex_stop")
-        lab.run("sh", "-c", r"printf '[scanner]\ninterval = 2\n' >/etc/arcscan.conf")
-        lab.call("arex_start")
         yield lab
 
 
@@ -34,19 +37,6 @@ def jobs(lab):
         "too big": lab.arcsub("true", "(count=99)"),
         "cancel": lab.arcsub("sleep 300", "(count=2)"),
     }
-
-
-def test_success_with_its_output_fetched(lab, jobs):
-    job = jobs["success"]
-    assert (job.finish(), job.result()) == ("", "0")
-    assert re.search(r"^UserTime=", job.read("diag"), re.M)
-
-    def fetched():
-        lab.attempt("arcget", "-k", "-D", "/srv/alice/got", job.url, user="alice")
-        return list(lab.outside("/srv/alice/got").glob("*/out"))
-
-    (out,) = wait_for(fetched, 120, "the output", every=1)
-    assert out.read_text() == "hello from my_job_s__name\n"
 
 
 def test_failure_and_what_was_asked_for(lab, jobs):
@@ -69,14 +59,16 @@ def test_wall_time(jobs):
     assert re.fullmatch(r"271 job killed: wall; used \d+ s, requested 5 s", jobs["wall"].result())
 
 
-def test_arcinfo_shows_the_queue(lab, oar, jobs):
+def test_arcinfo_shows_the_queue(lab, oar, jobs, request):
     oar.await_state(jobs["cancel"].batch_id(), "Running")
     local = oar.submit("true", "-q", "grid", "--hold")
+    request.addfinalizer(lambda: oar.cancel(local))
 
     def published():
         document = lab.outside("/srv/control/info.xml").read_text()
         share = re.search(r"<ComputingShare .*?</ComputingShare>", document, re.S)[0]
-        return "<RunningJobs>1<" in share and "<LocalWaitingJobs>1<" in share
+        counts = "<RunningJobs>1<", "<LocalRunningJobs>0<", "<LocalWaitingJobs>1<"
+        return all(count in share for count in counts)
 
     def shown():
         lines = lab.run("arcinfo", "-l", "-c", URL, user="alice").split("\n")
@@ -91,7 +83,10 @@ def test_arcinfo_shows_the_queue(lab, oar, jobs):
     wait_for(published, 120, "the job counts", every=1)
     wait_for(shown, 60, "arcinfo", every=2)
     assert "[LRMSInfo] [WARNING]" not in lab.outside("/srv/log/infoprovider.log").read_text()
-    oar.cancel(local)
+
+
+def test_doctor(lab):
+    assert "OAR, through oarstat" in lab.run("arcscan", "doctor")
 
 
 def test_cancel(oar, jobs):
@@ -123,18 +118,23 @@ def test_a_database_outage_finishes_nothing_and_hangs_nothing(lab, oar):
     for job in kept, cancelled:
         oar.await_state(job.batch_id(), "Running")
 
-    def every_source_gives_up():
-        once = "scan-oar-job", "--once", "--accounting-wait", "0", "--settings"
+    def every_source_gives_up(saying):
+        once = "python", "-c", IMPATIENT_SCANNER, "--once", "--accounting-wait", "0", "--settings"
         for source in SOURCES:
             done = lab.attempt(*once, settings_file(lab, source))
-            assert done.returncode == 1, done.stderr
+            assert done.returncode == 1 and re.search(saying, done.stderr), done.stderr
 
+    lab.call("master_freeze")
+    try:
+        every_source_gives_up("no answer in 3 s")
+    finally:
+        lab.call("master_thaw")
     with oar.outage():
         cancelled.cancel()
         late = lab.arcsub("true")
         assert late.finish() == "Job submission to LRMS failed"
         assert "DB connection error" in late.read("errors")
-        every_source_gives_up()
+        every_source_gives_up("(?i)connect|no answer in 3 s")
         assert lab.attempt("pgrep", "-x", "oarsub").stdout == ""
         for job in kept, cancelled:
             assert "Result:" not in job.read("errors")
@@ -142,3 +142,17 @@ def test_a_database_outage_finishes_nothing_and_hangs_nothing(lab, oar):
     lab.outside(f"/srv/{JOB_USER}/go").touch()
     assert kept.result() == "7 Job failed with exit code 7"
     assert cancelled.result() == "-1 Job was cancelled by grid01"
+
+
+# Last, since arcget waits for the information system.
+def test_success_with_its_output_fetched(lab, jobs):
+    job = jobs["success"]
+    assert (job.finish(), job.result()) == ("", "0")
+    assert re.search(r"^UserTime=", job.read("diag"), re.M)
+
+    def fetched():
+        lab.attempt("arcget", "-k", "-D", "/srv/alice/got", job.url, user="alice")
+        return list(lab.outside("/srv/alice/got").glob("*/out"))
+
+    (out,) = wait_for(fetched, 120, "the output", every=1)
+    assert out.read_text() == "hello from my_job_s__name\n"

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import os
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from backends.base import ConfigError
@@ -113,7 +114,7 @@ def _device(site: str, document: Mapping[str, Any], warnings: list[str]) -> Desc
         for position, entry in _entries(card, "ports"):
             port = _port(_text(entry, "snmp_name") or f"{number}/{position}", entry)
             port = port._replace(
-                peer_kind=port.peer_kind or _text(card, "kind"),
+                peer_kind=port.peer_kind or _kind(card),
                 rate_bps=port.rate_bps or _rate(card),
                 card=number,
             )
@@ -142,14 +143,14 @@ def _device(site: str, document: Mapping[str, Any], warnings: list[str]) -> Desc
         _text(alias, "name") if isinstance(alias, dict) else str(alias)
         for alias in (listed if isinstance(listed, list) else ())
     )
-    kind = _text(document, "kind")
+    kind = _kind(document)
     kind = "switch" if kind in ("", "node") else kind
     return Description(site, uid, kind, ports, tuple(aliases), _rate(document, "backplane_bps"))
 
 
 def _port(name: str, entry: Mapping[str, Any]) -> Port:
-    peer, kind, port, site = (_text(entry, key) for key in ("uid", "kind", "port", "site_uid"))
-    return Port(name, peer, kind, port, site, _rate(entry))
+    peer, port, site = (_text(entry, key) for key in ("uid", "port", "site_uid"))
+    return Port(name, peer, _kind(entry), port, site, _rate(entry))
 
 
 def _entries(holder: Mapping[str, Any], key: str) -> list[tuple[int, Mapping[str, Any]]]:
@@ -167,10 +168,17 @@ def _text(holder: Mapping[str, Any], key: str) -> str:
     return str(value).strip() if isinstance(value, (str, int)) else ""
 
 
+def _kind(holder: Mapping[str, Any]) -> str:
+    return _text(holder, "kind").lower()
+
+
 def _rate(holder: Mapping[str, Any], key: str = "rate") -> int | None:
     value = holder.get(key)
     if not value:
         return None
+    if isinstance(value, str):
+        with suppress(ValueError):
+            value = float(value)
     if not isinstance(value, (int, float)) or not 1 <= value < _FASTEST_BPS:
         raise ValueError(f"the {key} {value!r:.40} is not a number of bits a second")
     return int(value)

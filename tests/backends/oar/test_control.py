@@ -86,6 +86,7 @@ def test_published_figures(oar2):
         (0, 0),
     ]
     assert info["queues"]["default"]["users"]["ann"] == {"freecpus": {2: 0}, "queuelength": 4}
+    assert info["queues"]["idle"]["users"] == {"*": {"freecpus": {2: 0}, "queuelength": 0}}
     assert [each["status"] for each in info["jobs"].values()] == ["R", "Q", "E", "EXECUTED"]
     assert (info["jobs"]["16"]["nodes"], info["jobs"]["20"]["rank"]) == (("node1",), 3)
     assert info["nodes"]["node2"] == {"isavailable": 0, "isfree": 0}

@@ -167,6 +167,12 @@ def test_files_as_editors_save_them(topology, encoding):
     )
 
 
+def test_quoted_rates_and_capital_kinds(topology):
+    typed = re.sub(r'("rate": )(\d+)', r'\1"\2"', json.dumps(site()))
+    typed = re.sub(r'("kind": )("\w+")', lambda found: found[1] + found[2].upper(), typed)
+    assert topology("--json", files=json.loads(typed)) == topology("--json")
+
+
 def test_a_directory_without_devices(topology):
     shown = topology(files={"network_equipments/gw": b"{"}, status=2)
     assert re.fullmatch(r"arcscan: no device is described .* is left out: .*\n", shown.err)

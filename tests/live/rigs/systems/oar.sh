@@ -71,6 +71,7 @@ system_start() {
     [ "$ARC" != 7 ] || die "OAR's commands are not in ARC 7's tree"
     cp "$CHECKOUT"/libexec/{submit-oar-job,cancel-oar-job,configure-oar-env.sh,OARmod.pm} /srv/share
     ln -s "$PRODUCT/bin/arcscan" /srv/share/arcscan
+    echo 'interval = 2' >/etc/arcscan.conf # OAR has no events, so results wait for a pass
     printf '%s\n' '127.0.0.11 node1' '127.0.0.12 node2' >>/etc/hosts
     # OAR's setuid wrappers have this path compiled in.
     mkdir -p /srv/oar/home
