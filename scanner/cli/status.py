@@ -87,7 +87,7 @@ def report(site: Site) -> Report:
     head = [
         ("Site", f"{site.backend.name}, {control.path}"),
         ("Scanner", _RESIDENT[resident]),
-        ("Last pass", _pass_words(last_pass)),
+        ("Last pass", "unknown" if store.problem else _pass_words(last_pass)),
         ("Tracked", f"{tracked}: {', '.join(states)}" if states else tracked),
     ]
     shown: list[Table | str] = [labelled(head)]

@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from backends import process
 from backends.base import BackendUnavailable, ConfigError
-from scanner.arc.kick import kick
-from scanner.insight.presence import is_resident
+from scanner.arc.control import ControlDir
+from scanner.insight.presence import is_resident, why_arex_is_deaf
 from scanner.insight.store import Store
 from scanner.insight.tally import LastPass
 from scanner.insight.words import ago, some
@@ -61,10 +61,7 @@ def run_checks(site: Site) -> Iterator[Check]:
         yield Check("control directory", FAILED, str(error), fix)
         return
     yield from _batch_system(site)
-    if failure := kick(control.path, ""):
-        yield Check("A-REX", FAILED, f"not listening ({failure})", "systemctl start arc-arex")
-    else:
-        yield Check("A-REX", OK, f"listens on {control.path}/gm.fifo")
+    yield _arex(control)
     state = installed_state(lrms)
     yield _installed(state, f"{data_directory()}/{scanner_name(lrms)}")
     store = Store(site)
@@ -122,6 +119,19 @@ def _batch_system(site: Site) -> Iterator[Check]:
         yield Check("accounting", WARNING, "the batch system keeps no records here", fix)
 
 
+def _arex(control: ControlDir) -> Check:
+    failure = why_arex_is_deaf(control)
+    if failure is None:
+        return _for_root("A-REX")
+    if failure:
+        return Check("A-REX", FAILED, f"not listening ({failure})", "systemctl start arc-arex")
+    return Check("A-REX", OK, f"listens on {control.path}/gm.fifo")
+
+
+def _for_root(name: str) -> Check:
+    return Check(name, WARNING, "only root can tell", "Run as root.")
+
+
 def _installed(state: InstallState, path: str) -> Check:
     if state is InstallState.OURS:
         return Check("installed", OK, f"{path} is ours")
@@ -143,7 +153,7 @@ def _running(
     is_overdue = age_s > 2 * site.interval_s + _LONGEST_PASS_S
     log = f"{site.arc.helper_log}, or `journalctl -u arcscan`"
     if resident is None:
-        return Check("running", WARNING, "only root can tell", "Run as root.")
+        return _for_root("running")
     if resident and is_overdue and trusts_history:
         return Check("running", FAILED, f"resident, but {passed}", f"Look in {log}.")
     if resident:

@@ -11,10 +11,9 @@ from prometheus_client.utils import floatToGoString
 
 from backends.commands import Gauge
 from scanner import __version__
-from scanner.arc.kick import kick
 from scanner.insight.look import STATES
 from scanner.insight.outcome import CAUSES
-from scanner.insight.presence import is_resident
+from scanner.insight.presence import is_resident, why_arex_is_deaf
 from scanner.insight.store import Run
 from scanner.insight.tally import DELAY_BOUNDS_S, DELAY_SUM, LastPass, cause_key, delay_key
 from scanner.installation import InstallState, installed_state
@@ -64,8 +63,9 @@ def site_figures(site: Site) -> Iterator[Gauge]:
     residents = [is_resident(control) for control in site.controls]
     if None not in residents:
         yield _one("resident", "Whether a resident scanner runs", all(residents))
-    deaf = any(kick(control.path, "") for control in site.controls)
-    yield _one("arex_listening", "Whether A-REX can be told of a result", not deaf)
+    failures = [why_arex_is_deaf(control) for control in site.controls]
+    if None not in failures:
+        yield _one("arex_listening", "Whether A-REX can be told of a result", not any(failures))
 
 
 def scheduled_figures(runs: Sequence[Run]) -> Iterator[Gauge]:

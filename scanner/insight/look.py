@@ -18,7 +18,7 @@ STATES = (*(state.value for state in State), WAITING_FOR_ACCOUNTING, ENDED)
 
 
 class Survey(NamedTuple):
-    jobs: dict[str, Job]
+    jobs: dict[str, Job]  # only their two ids are sure to be filled in
     standings: Mapping[str, Standing]
     outage: str = ""
 
@@ -33,22 +33,23 @@ class Survey(NamedTuple):
 
 def survey(backend: Backend, control: ControlDir) -> Survey:
     """Of the tracked jobs. One whose result awaits A-REX counts as ended."""
-    jobs = control.tracked()
+    jobs = control.to_ask_about()
     try:
         standings: dict[str, Standing] = dict(backend.queue(list(jobs.values())))
         gone = []
-        for grid_id in jobs.keys() - standings.keys():
+        for grid_id in [each for each in jobs if not isinstance(standings.get(each), Listed)]:
             control.forget(grid_id)
             current = control.refresh(grid_id, jobs[grid_id].batch_id)
             if current is None:
                 del jobs[grid_id]
+                standings.pop(grid_id, None)
             elif current.has_result:
                 standings[grid_id] = NoRecord.NEVER
-            else:
+            elif grid_id not in standings:
                 gone.append(current.job)
         standings.update(_records(backend, gone))
     except BackendUnavailable as error:
-        return Survey(jobs, {}, str(error))
+        return Survey(control.tracked(), {}, str(error))
     return Survey(jobs, standings)
 
 

@@ -98,9 +98,12 @@ def _grid_id(site: Site, store: Store, name: str) -> str:
     if grid_id and control.find(grid_id):
         return grid_id
     if batch_id := backend.batch_id(name) or backend.batch_id(name.partition(".")[0]):
-        found = _holder(control, batch_id, STATE_DIRS[:1])
+        tracked = control.to_ask_about().values()
+        likely = (control.find(job.grid_id) for job in tracked if job.batch_id == batch_id)
+        found = _holder(control, batch_id, filter(None, likely))
         found = found or next((each.grid_id for each in store.newest(1, batch_id=batch_id)), "")
-        if found := found or _holder(control, batch_id, STATE_DIRS[1:]):
+        every = (files for each in STATE_DIRS for files in aftermath.files_in(control, each))
+        if found := found or _holder(control, batch_id, every):
             return found
     if store.newest(1, grid_id=grid_id):
         return grid_id
@@ -108,13 +111,9 @@ def _grid_id(site: Site, store: Store, name: str) -> str:
     raise ConfigError(f"no job {name[:120]!r} in {control.path}, and {past}")
 
 
-def _holder(control: ControlDir, batch_id: str, state_dirs: Iterable[str]) -> str:
-    holders = []
-    for state_dir in state_dirs:
-        for files in aftermath.files_in(control, state_dir):
-            job = control.read_local(files)
-            if job and job.batch_id == batch_id:
-                holders.append((job.accepted_at, job.grid_id))
+def _holder(control: ControlDir, batch_id: str, candidates: Iterable[JobFiles]) -> str:
+    jobs = map(control.read_local, candidates)
+    holders = [(job.accepted_at, job.grid_id) for job in jobs if job and job.batch_id == batch_id]
     return max(holders)[1] if holders else ""
 
 

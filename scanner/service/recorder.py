@@ -97,7 +97,6 @@ class Recorder(Observer):
         self._saved_counts, self._saved_pass = self.counts.copy(), self.last_pass
 
     def _complain(self, message: str) -> None:
-        """The scanner logs what an observer raises."""
+        """The scanner logs what an observer raises, each message once."""
         if not self._silent:
-            self._silent = True
             raise RuntimeError(message)
