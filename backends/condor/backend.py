@@ -25,9 +25,11 @@ from backends.base import (
 from backends.condor import history, schedd
 from backends.condor.ad import Ad
 from backends.condor.ending import (
+    BLOCKED,
     COMPLETED,
     HELD,
     IDLE,
+    PREPARING,
     REMOVED,
     RUNNING,
     SUSPENDED,
@@ -44,6 +46,8 @@ _LISTED = {
     COMPLETED: Listed(State.ENDING),
     TRANSFERRING: Listed(State.RUNNING),
     SUSPENDED: Listed(State.SUSPENDED),
+    BLOCKED: Listed(State.WAITING),
+    PREPARING: Listed(State.WAITING),
 }
 
 

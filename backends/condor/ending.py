@@ -9,6 +9,7 @@ from backends.condor.ad import Ad
 from backends.text import one_line
 
 IDLE, RUNNING, REMOVED, COMPLETED, HELD, TRANSFERRING, SUSPENDED = range(1, 8)
+BLOCKED, PREPARING = 9, 10  # in HTCondor 25; 8 is reserved
 OWN_POLICY = "The job attribute PeriodicRemove expression"
 
 _OUT_OF_RESOURCES, _OUT_OF_DISK = 34, 104
@@ -76,6 +77,10 @@ def _removal(ad: Ad) -> Ending:
     if reason.startswith(OWN_POLICY):
         if idle_again and "NumJobStarts" in reason:
             why = "" if hold_reason else ad.text("VacateReason")
+            # A site that retries with more memory has the job requeued where it would be held.
+            codes = ad.integer("VacateReasonCode"), ad.integer("VacateReasonSubCode")
+            if limit := limit_of_hold(*codes):
+                return Ending(Cause.OVER_LIMIT, ad.text("VacateReason"), limit=limit)
             return interrupted(_host(ad), why, hold_reason)
         if over_limit := _clause_that_fired(ad, reason):
             return over_limit

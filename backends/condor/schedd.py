@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import gc
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from backends.base import Job, Node
@@ -50,7 +50,7 @@ def remove_held(options: Mapping[str, str], jobs: Sequence[Job], held_for_s: flo
     clusters = [
         ad["ClusterId"]
         for ad in schedd.query(overdue, ["ClusterId", "Iwd"])
-        if (ad["ClusterId"], os.path.basename(str(ad.get("Iwd")).rstrip("/."))) in ours
+        if (ad["ClusterId"], os.path.basename(_text(ad.get, "Iwd").rstrip("/."))) in ours
     ]
     for constraint in _constraints(clusters):
         schedd.act(htcondor.JobAction.Remove, f"{overdue} && {constraint}")
@@ -66,7 +66,7 @@ def read_nodes(options: Mapping[str, str]) -> dict[str, Node]:
         host, state = str(ad.get("Machine")), str(ad.get("State"))
         if host not in nodes or not nodes[host].usable:
             usable = state not in ("Drained", "Owner", "Delete")
-            nodes[host] = Node(usable, state, str(ad.get("DrainReason", "")))
+            nodes[host] = Node(usable, state, _text(ad.get, "DrainReason"))
     return nodes
 
 
@@ -81,18 +81,26 @@ def _ask(schedd: Any, clusters: Sequence[int]) -> tuple[bytes, dict[int, str], d
         status = ad["JobStatus"]
         status_of[cluster] = status if isinstance(status, int) and 0 < status < 255 else 255
         if status == HELD:
-            reason = ad.get("HoldReason")
-            hold_reasons[cluster] = reason[:2000] if isinstance(reason, str) else ""
+            hold_reasons[cluster] = _text(ad.get, "HoldReason")[:2000]
         # Without this attribute the job is still being stopped, and its usage is not in yet.
         elif status in (REMOVED, COMPLETED) and "JobFinishedHookDone" in ad:
             final.add(cluster)
     final_ads = {
-        ad["ClusterId"]: ad.printOld()
+        ad["ClusterId"]: _text(ad.printOld)
         for constraint in _constraints(sorted(final.intersection(clusters)))
         for ad in schedd.query(constraint)
     }
     statuses = bytes([status_of.get(cluster, 0) for cluster in clusters])
     return statuses, hold_reasons, final_ads
+
+
+def _text(read: Callable[..., object], *names: str) -> str:
+    """An ad can hold any bytes, and the bindings raise on those that are not UTF-8."""
+    try:
+        value = read(*names)
+    except UnicodeDecodeError as error:
+        return error.object.decode(errors="replace")
+    return value if isinstance(value, str) else ""
 
 
 def _constraints(clusters: Sequence[int]) -> list[str]:

@@ -10,6 +10,8 @@ from backends.base import Cause, Ending, Evidence, Job, Usage
 from backends.condor.ending import OWN_POLICY, interrupted, limit_of_hold, removed_for
 
 _EXECUTING, _EVICTED, _TERMINATED, _IMAGE_SIZE, _ABORTED, _HELD, _RELEASED = 1, 4, 5, 6, 9, 12, 13
+_SHADOW_EXCEPTION, _RECONNECT_FAILED = 7, 24
+_STOPPED_FOR_REMOVAL = 1023  # the code of the eviction that a removal itself causes
 _HEADER = r"(\d{3}) \((\d{1,18})\.\d+\.\d+\) (\S+)[ T](\d\d:\d\d:\d\d)(?:\.\d+)?(Z?) "
 _CPU = r"(\d{1,6}) (\d\d):(\d\d):(\d\d)"
 
@@ -22,6 +24,12 @@ class _Event(NamedTuple):
     @property
     def first_line(self) -> str:
         return "".join(self.text.split("\n")[1:2]).strip()
+
+    @property
+    def codes(self) -> tuple[int | None, ...]:
+        """Of a hold, and in newer releases of an eviction."""
+        found = (self.find(rf"\b{word} (\d{{1,9}})") for word in ("Code", "Subcode"))
+        return tuple(int(code) if code else None for code in found)
 
     def find(self, pattern: str) -> str:
         found = re.search(pattern, self.text)
@@ -62,14 +70,15 @@ def _removal(events: list[_Event], final: _Event, usage: Usage) -> Ending:
     later = {event.kind: event for event in since_start}
     hold = later.get(_HELD) if started or _RELEASED not in later else None
     hold_reason = hold.first_line if hold else ""
-    if hold:
-        codes = (hold.find(rf"\b{word} (\d{{1,9}})") for word in ("Code", "Subcode"))
-        if limit := limit_of_hold(*(int(code) if code else None for code in codes)):
-            return Ending(Cause.OVER_LIMIT, limit=limit, hold_reason=hold_reason)
+    if hold and (limit := limit_of_hold(*hold.codes)):
+        return Ending(Cause.OVER_LIMIT, limit=limit, hold_reason=hold_reason)
     removal = removed_for(reason, hold_reason)
     if not (started and reason.startswith(OWN_POLICY)):
         return removal
-    if _EVICTED in later and (_RELEASED in later or not hold):
+    stop = later.get(_EVICTED) or later.get(_RECONNECT_FAILED) or later.get(_SHADOW_EXCEPTION)
+    if stop and stop.codes[0] != _STOPPED_FOR_REMOVAL and (_RELEASED in later or not hold):
+        if limit := limit_of_hold(*stop.codes):
+            return Ending(Cause.OVER_LIMIT, limit=limit)
         return interrupted("".join(usage.hosts), "", hold_reason)
     # The log does not say which clause of the policy held.
     return removal._replace(cause=Cause.KILLED)
