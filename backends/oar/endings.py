@@ -28,6 +28,8 @@ _RESUBMITTED_FAULTS = {
 _FAULTS = {
     **_RESUBMITTED_FAULTS,
     "WORKING_DIRECTORY": (_LAUNCH, "the node could not enter the working directory"),
+    # As OAR 3 spells it.
+    "WORKING_DIRECTOR": (_LAUNCH, "the node could not enter the working directory"),
     "OUTPUT_FILES": (_LAUNCH, "the node could not open the job's output files"),
     "RESERVATION_NO_NODE": (_LAUNCH, "none of the reserved nodes was available"),
     "SSH_TRANSFER_TIMEOUT": (_NODE, "sending the job to the node timed out"),

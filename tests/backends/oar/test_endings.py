@@ -28,6 +28,7 @@ def ended(state, *events, wait_status=None):
         ("Error", [BY_OWNER, "EXTERMINATE_JOB"], Cause.CANCELLED),
         ("Error", [BY_ROOT, "EXTERMINATE_JOB"], Cause.NODE_FAILURE),
         ("Error", ["OUTPUT_FILES", BY_OWNER], Cause.NEVER_STARTED),
+        ("Error", ["SWITCH_INTO_ERROR_STATE", "WORKING_DIRECTOR"], Cause.NEVER_STARTED),
         ("Error", ["EXIT_VALUE_OAREXEC"], Cause.NODE_FAILURE),
         ("Error", ["PING_CHECKER_NODE_SUSPECTED"], Cause.NODE_FAILURE),
         ("Error", ["SERVER_PROLOGUE_TIMEOUT"], Cause.NEVER_STARTED),
