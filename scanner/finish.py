@@ -55,8 +55,7 @@ class Finisher:
         """Returns whether the reason is now in the job's errors file."""
         with self._alone_with(control, job.grid_id) as ours:
             if ours and (current := control.refresh(job.grid_id, job.batch_id)):
-                errors = ErrorsFile(control.lrms, current.job, current.files)
-                errors.append(errors.hold_block(reason))
+                ErrorsFile(control.lrms, current.job, current.files).note_hold(reason)
                 self._log.say(f"{job.grid_id} {job.batch_id} is held: {reason}")
                 return True
         return False
@@ -79,7 +78,7 @@ class Finisher:
             case = self._open_case(control, job, ending) if ours else None
             if case is None:
                 return
-            judgement: Judgement = yield partial(judge, case, write_diag=True)
+            judgement: Judgement = yield partial(judge, case, write=True)
             # The session directory may have taken long enough for anything to happen.
             if self._open_case(control, job, ending) is None:
                 return
@@ -150,7 +149,7 @@ class Rehearsal(Finisher):
     def _finish(self, control: ControlDir, job: Job, ending: Ending | None) -> Steps:
         if case := self._open_case(control, job, ending):
             try:
-                judgement = yield partial(judge, case, write_diag=False)
+                judgement = yield partial(judge, case, write=False)
                 self.results.append(Result(control.path, case.job, ending, judgement))
             except OSError as error:
                 self._log.say(f"{job.grid_id} would be left for a later pass: {error}")

@@ -32,8 +32,8 @@ class Judgement(NamedTuple):
     diag_was_returned: bool
 
 
-def judge(case: Case, write_diag: bool) -> Judgement:
-    """It touches session files, so it runs in a worker."""
+def judge(case: Case, write: bool) -> Judgement:
+    """It touches session files, so it runs in a worker. Without `write`, it is a rehearsal."""
     job, backend = case.job, case.backend
     grami = read_grami(case.files)
     beside = session.read_diag(job)
@@ -55,7 +55,7 @@ def judge(case: Case, write_diag: bool) -> Judgement:
 
     benchmark = "" if wrapper.benchmark else _submitted_benchmark(case.files)
     diag_block = diag.block_lines(verdict, wrapper, returned, benchmark)
-    unwritable = session.append_to_diag(job, diag_block) if write_diag else ""
+    unwritable = session.append_to_diag(job, diag_block) if write else ""
 
     notes = [f"Finding: {finding}"] if finding else []
     if case.ending is None:
@@ -66,13 +66,15 @@ def judge(case: Case, write_diag: bool) -> Judgement:
         notes.append(f"The diag could not be completed ({problem}): usage may not be accounted.")
     if comments[0].problem:
         notes.append(f"The wrapper's output could not be read ({comments[0].problem}).")
-    errors_block = ErrorsFile(backend.name, job, case.files).result_block(
-        verdict,
-        "".join(comment.text for comment in comments),
-        [(title, text) for title, text, _ in read if title],
-        (backend.record_title, ending.record if ending else ""),
-        notes,
-    )
+    errors_block = []
+    if write:
+        errors_block = ErrorsFile(backend.name, job, case.files).result_block(
+            verdict,
+            "".join(comment.text for comment in comments),
+            [(title, text) for title, text, _ in read if title],
+            (backend.record_title, ending.record if ending else ""),
+            notes,
+        )
     was_returned = any(file.written_at for file in inside)
     return Judgement(verdict, finding, notes, diag_block, errors_block, was_returned)
 

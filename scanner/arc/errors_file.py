@@ -54,16 +54,17 @@ class ErrorsFile:
         lines += [f"{self._prefix} {remark}" for remark in remarks]
         return self._marked(f"result of job {self._job.batch_id}", lines)
 
-    def hold_block(self, reason: str) -> list[str]:
-        """A single line is its own marker."""
-        return [f"{self._prefix} Job {self._job.batch_id} is held: {one_line(reason)}"]
+    def note_hold(self, reason: str) -> None:
+        """A single line is its own marker. It is not synced: thousands are held at one stroke."""
+        line = f"{self._prefix} Job {self._job.batch_id} is held: {one_line(reason)}"
+        self.append([line], sync=False)
 
-    def append(self, block: list[str]) -> None:
+    def append(self, block: list[str], sync: bool = True) -> None:
         path, flags = self._files.path("errors"), os.O_RDWR | os.O_APPEND | os.O_CREAT
         with open_regular(path, flags) as (descriptor, status):
             if not status.st_size and status.st_uid != self._job.uid:
                 os.fchown(descriptor, self._job.uid, self._job.gid)
-            put_block(descriptor, status.st_size, block)
+            put_block(descriptor, status.st_size, block, sync)
 
     def _marked(self, title: str, lines: list[str]) -> list[str]:
         title = one_line(title)

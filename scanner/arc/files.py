@@ -57,8 +57,8 @@ def find_block(descriptor: int, size: int, first_line: str) -> tuple[int, bytes]
     return start + found, tail[found:]
 
 
-def put_block(descriptor: int, size: int, lines: list[str]) -> None:
-    """Append lines and sync them, in place of any earlier try. The first and last are markers."""
+def put_block(descriptor: int, size: int, lines: list[str], sync: bool = True) -> None:
+    """Append lines, in place of any earlier try. The first and last are markers."""
     block = "\n".join([*lines, ""]).encode(errors="replace")
     start, earlier = find_block(descriptor, size, lines[0])
     if not earlier.startswith(block):
@@ -68,7 +68,8 @@ def put_block(descriptor: int, size: int, lines: list[str]) -> None:
             os.ftruncate(descriptor, start)
         line_is_open = start and os.pread(descriptor, 1, start - 1) != b"\n"
         write_all(descriptor, (b"\n" if line_is_open else b"") + block + since)
-    os.fdatasync(descriptor)
+    if sync:
+        os.fdatasync(descriptor)
 
 
 def put_whole(path: str, content: str) -> None:

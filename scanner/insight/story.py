@@ -127,7 +127,7 @@ def _foresee(site: Site, job: Job, files: JobFiles, ending: Ending | None) -> Ou
     current = control.refresh(job.grid_id, job.batch_id)
     job = current.job if current else job
     case = Case(job, files, ending, type(site.backend), site.default_memory_mb)
-    (answer,) = in_workers([(job, partial(judge, case, write_diag=False))]).values()
+    (answer,) = in_workers([(job, partial(judge, case, write=False))]).values()
     if isinstance(answer, OSError):
         raise answer
     return outcome_of(Result(control.path, job, ending, answer), written_at=None)
