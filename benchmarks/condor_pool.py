@@ -13,6 +13,7 @@ _CONFIG = f"""
 SCHEDD_CLUSTER_INITIAL_VALUE = {_FIRST_CLUSTER}
 MAX_JOBS_PER_OWNER = 1000000
 MAX_HISTORY_LOG = {10 * _HISTORY_FILE_BYTES}
+MAX_SCHEDD_LOG = 1 GB
 CONDOR_FSYNC = false
 NUM_CPUS = 8
 SCHEDD_INTERVAL = 300
@@ -27,17 +28,17 @@ _SUBMISSION_LOG = "a line of the submission log, standing in for the job script\
 
 
 @contextmanager
-def condor_pool(name, ended):
+def condor_pool(name, ended, layout=6):
     """A Pool in which this many jobs have really run, after 60 MB of older history."""
     with Lab(name, arc="none", SCANNER="stock", CONDOR_EXTRA=_CONFIG) as lab:
-        yield Pool(lab, ended)
+        yield Pool(lab, ended, layout)
 
 
 class Pool:
     """`jobs.scanner` is our command for its control directory, and `lab` is where to run it."""
 
-    def __init__(self, lab, ended):
-        self.lab, self.jobs = lab, CondorJobs(lab)
+    def __init__(self, lab, ended, layout):
+        self.lab, self.jobs = lab, CondorJobs(lab, layout=layout)
         self.queued, self._tracked, self._expected = [], set(), {}
         self._run([0])[0].status.unlink()
         self._pad_history()
@@ -47,7 +48,7 @@ class Pool:
             lab.run("condor_off", "-fast", daemon)
 
     def track(self, tracked, ended):
-        """Make this many jobs INLRMS, of which `ended` have left the queue. The queue only grows."""
+        """Make this many jobs INLRMS, of which `ended` have left the queue, which only grows."""
         missing = tracked - ended - len(self.queued)
         fresh = self.jobs.submit(["true"] * missing, IDLE)
         self.queued += fresh
@@ -60,6 +61,17 @@ class Pool:
         self._tracked = wanted
         self._expected = {job: str(job.code) for job in self.ended[:ended]}
         self.restore()
+
+    def take_queued(self):
+        """A tracked job in the queue, for the caller to end and clear away."""
+        job = self.queued.pop(0)
+        self._tracked.remove(job)
+        return job
+
+    def queries(self):
+        """So far. The schedd forks to answer each one, and logs that."""
+        log = self.lab.outside("/srv/condor/log/SchedLog")
+        return log.read_bytes().count(b"Number of Active Workers")
 
     def restore(self):
         """Undo a scanner's work."""

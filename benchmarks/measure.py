@@ -1,5 +1,6 @@
 """Times whole commands inside a lab."""
 
+import os
 import statistics
 import subprocess
 from typing import NamedTuple
@@ -28,14 +29,14 @@ class Row(NamedTuple):
     met: bool
 
 
-def cost(lab, *argv, runs=1, before=lambda: None, after=lambda: None):
+def cost(lab, *argv, runs=1, before=lambda: None, after=lambda: None, statuses=(0,)):
     """The median cost of a command. `before` restores the state, and `after` checks the work."""
     costs = []
     for _ in range(runs):
         before()
         done = lab.attempt("python", "-S", "-c", _TIMER, *argv, timeout=1800)
         *figures, status = done.stdout.split()
-        if int(status):
+        if os.waitstatus_to_exitcode(int(status)) not in statuses:
             raise subprocess.SubprocessError(f"{argv} failed: {done.stderr[-2000:]}")
         after()
         costs.append(map(float, figures))
