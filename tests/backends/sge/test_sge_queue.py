@@ -186,3 +186,13 @@ def test_options_come_before_the_environment_and_that_before_the_defaults(cell, 
 def test_a_wrong_option_is_named(cell, key, value):
     with pytest.raises(ConfigError, match=f"{key}.*{value}"):
         cell.configure(**{f"sge_{key}": value})
+
+
+def test_an_id_of_any_width_is_found():
+    assert "4294967295" in qstat.parse_listing(BUSY.replace(">12<", ">4294967295<"))
+
+
+def test_long_lists_of_ids_are_split(cell):
+    (cell.common / "sge_qstat").write_text("-q other\n")
+    cell.backend.queue([job(number) for number in range(10**9, 10**9 + 2500)])
+    assert [call.count(",") + 1 for call in cell.calls("qstat -xml -j")] == [1000, 1000, 500]

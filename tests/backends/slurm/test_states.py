@@ -141,3 +141,14 @@ def test_a_job_that_never_ran_used_nothing(slurm, use_sacct):
     assert [name for name, value in usage._asdict().items() if value not in (None, ())] == [
         "ended_at"
     ]
+
+
+def test_a_steps_failure_is_not_the_jobs(slurm):
+    ending = slurm.answer("steps")
+    assert "|FAILED|" in ending.record.splitlines()[-1]
+    assert (ending.cause.value, ending.exit_code) == ("exited", 0)
+
+
+def test_times_do_not_depend_on_the_zone(slurm, time_zone):
+    time_zone("AEST-10AEDT,M10.1.0,M4.1.0")
+    assert slurm.answer("steps").usage.started_at == 1798917729
