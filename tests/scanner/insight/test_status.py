@@ -8,7 +8,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from backends.base import Cause, Ending, Limit, Listed, State, Usage
 from backends.commands import Gauge
 from scanner.gauges import exposition
-from tests.scripted import EXITED
+from tests.scripted import EXITED, Scripted
 
 NASTY = 'a\x1b[2Jb\x9b\u202e"} 1\nfake_metric{x="\\'
 
@@ -54,6 +54,17 @@ def test_status(busy):
     shown = busy.run("status")
     assert "7 jobs" in shown and "No space (or similar)" in shown
     assert max(map(len, shown.partition("Waiting for accounting")[2].splitlines())) == 80
+
+
+@pytest.mark.parametrize("is_down", [False, True])
+def test_a_job_that_arex_has_moved_on_with_is_not_counted(ce, monkeypatch, is_down):
+    monkeypatch.setattr(Scripted, "queue_needs_only_ids", True)
+    for number, state in enumerate(["INLRMS", "FINISHING", "FINISHING"], 1):
+        ce.add(f"job{number:09}", str(number), state=state)
+    ce.listed.update({"1": Listed(State.RUNNING), "2": EXITED})
+    ce.queue_is_down = is_down
+    status = ce.ask("status", status=int(is_down))
+    assert status["tracked"] == 1 and (is_down or sum(status["jobs"].values()) == 1)
 
 
 def test_watching_follows_the_jobs(busy, monkeypatch):

@@ -121,3 +121,17 @@ def test_a_grid_id_that_is_not_utf8_and_a_path_that_looks_like_a_uri(ce):
         path.rename(os.fsdecode(os.fsencode(path).replace(b"job000000001", b"job\xff")))
     ce.scan()
     assert [each.grid_id for each in ce.store.newest(5)] == ["job?"]
+
+
+def test_one_complaint_does_not_silence_the_next(ce):
+    finish(ce, 1)
+    recorder = Recorder(Site(str(ce.config)))
+    garbage(ce.store.path)
+    recorder.passed(PassSummary(5, 1, {}))
+    with pytest.raises(RuntimeError, match="started afresh"):
+        recorder.idle()
+    os.unlink(ce.store.path)
+    os.mkdir(ce.store.path)
+    recorder.passed(PassSummary(6, 1, {"running": 1}))
+    with pytest.raises(RuntimeError, match="cannot keep results"):
+        recorder.idle()
