@@ -89,7 +89,7 @@ def _cause(record: Record) -> Ending | None:
     ):
         return _by_itself(record.wait_status)
     for event in record.events:
-        if event.type == "WALLTIME" and "current time=" in event.description:  # else it was granted
+        if event.type == "WALLTIME" and "current time" in event.description:  # else it was granted
             return Ending(Cause.OVER_LIMIT, limit=Limit.WALL)
         if event.type == "BESTEFFORT_KILL":
             return Ending(Cause.EVICTED, "Job was pre-empted: OAR needed its best-effort resources")

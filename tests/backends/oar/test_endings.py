@@ -11,6 +11,10 @@ from backends.oar.records import Event, Record, parse_booking, parse_record, par
 BY_OWNER = Event("FRAG_JOB_REQUEST", "User ann requested to frag the job 7")
 BY_ROOT = Event("FRAG_JOB_REQUEST", "User root requested to frag the job 7")
 OVERRUN = Event("WALLTIME", "[sarko] Job [7] from 100 with 10; current time=120 (Elapsed)")
+OVERRUN_IN_2_6 = Event(
+    "WALLTIME",
+    "Job [2] reached its walltime (start: 1799065687 + walltime:5 > current time: 1799065700)",
+)
 GRANTED = Event("WALLTIME", " Walltime changed: 0:15:0 (granted: +0:5:0/pending: 0:0:0)")
 
 
@@ -25,6 +29,7 @@ def ended(state, *events, wait_status=None):
         ("Error", [GRANTED, BY_OWNER], Cause.CANCELLED),
         ("Error", [GRANTED], Cause.KILLED),
         ("Error", [GRANTED, BY_ROOT, OVERRUN, "EXTERMINATE_JOB"], Cause.OVER_LIMIT),
+        ("Error", [BY_ROOT, OVERRUN_IN_2_6], Cause.OVER_LIMIT),
         ("Error", [BY_OWNER, "EXTERMINATE_JOB"], Cause.CANCELLED),
         ("Error", [BY_ROOT, "EXTERMINATE_JOB"], Cause.NODE_FAILURE),
         ("Error", ["OUTPUT_FILES", BY_OWNER], Cause.NEVER_STARTED),
@@ -62,9 +67,12 @@ def test_a_successor_is_a_later_id(text, found):
 
 
 KEYS = st.sampled_from(
-    "id Job_Id state owner exit_code start_time stop_time submission_time walltime message events "
-    "type types description nodes resources assigned_resources assigned_network_address vlan "
-    "network_address resource_id available_upto".split()
+    [
+        *("id", "Job_Id", "state", "owner", "exit_code", "walltime", "message", "events"),
+        *("start_time", "stop_time", "submission_time", "type", "types", "description"),
+        *("nodes", "resources", "assigned_resources", "assigned_network_address"),
+        *("vlan", "network_address", "resource_id", "available_upto"),
+    ]
 )
 SCALARS = st.none() | st.integers() | st.text(max_size=5) | st.sampled_from(["Running", "default"])
 VALUES = SCALARS | st.lists(SCALARS | st.dictionaries(KEYS, SCALARS, max_size=3), max_size=2)
