@@ -16,6 +16,7 @@ MOST_CONFIG_BYTES = 16 << 20
 _BLOCK = re.compile(r"\[([^\[\]]+)\]")
 _OPTION = re.compile(r"([^=\[\]\s#][^=\[\]\s]*)\s*(?:=\s*(.*))?")
 _SUBSTITUTIONS = ("$VAR{", "$EXEC{", "$EVAL{")
+_OTHER_OPTIONS = ("controldir", "helperlog", "shared_filesystem", "defaultmemory")
 
 Blocks = dict[str, dict[str, str]]
 
@@ -112,7 +113,7 @@ def _substitute(path: str, blocks: Blocks) -> None:
         (block, option)
         for block, options in blocks.items()
         for option, value in options.items()
-        if (block == "lrms" or option in ("controldir", "helperlog", "defaultmemory"))
+        if (block == "lrms" or option in _OTHER_OPTIONS)
         and any(mark in value for mark in _SUBSTITUTIONS)
     ]
     if not wanted:
