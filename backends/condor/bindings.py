@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import Any
 
 # The first release of each series whose FS authentication names the server's address.
@@ -23,13 +24,20 @@ def load_bindings(options: Mapping[str, str]) -> Any:
 def local_schedd(htcondor: Any) -> tuple[Any, str]:
     """This host's schedd, and its name. A handle goes stale when the schedd restarts."""
     location = htcondor.Collector().locate(htcondor.DaemonType.Schedd)
-    # Current bindings refuse to authenticate to an older schedd. For that one they do what its
-    # own condor_q does, unless the site has said otherwise.
-    if not has_channel_binding(location["CondorVersion"]) and not htcondor.param.get(
-        _CHANNEL_BINDING
-    ):
-        htcondor.param[_CHANNEL_BINDING] = "false"
+    _authenticate_like(htcondor, location)
     return htcondor.Schedd(location), str(location.get("Name"))
+
+
+def prepare_for_own_collector(htcondor: Any) -> None:
+    """Goes by this host's master, if it has one, which is there while the schedd is down."""
+    with suppress(htcondor.HTCondorException):
+        _authenticate_like(htcondor, htcondor.Collector().locate(htcondor.DaemonType.Master))
+
+
+def _authenticate_like(htcondor: Any, daemon: Any) -> None:
+    """Current bindings refuse an older daemon. Do as its own tools do, unless the site objects."""
+    if not (has_channel_binding(daemon["CondorVersion"]) or htcondor.param.get(_CHANNEL_BINDING)):
+        htcondor.param[_CHANNEL_BINDING] = "false"
 
 
 def has_channel_binding(condor_version: str) -> bool:

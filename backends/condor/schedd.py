@@ -8,10 +8,12 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from backends.base import Job, Node
-from backends.condor.bindings import load_bindings, local_schedd
+from backends.condor.bindings import load_bindings, local_schedd, prepare_for_own_collector
 from backends.condor.ending import COMPLETED, HELD, REMOVED
 
 _JOBS_IN_A_CONSTRAINT = 500
+# Up to this many are asked for by number. The schedd tries each number on every job.
+_FEW_JOBS = 20
 _kept_until_exit: list[object] = []
 
 
@@ -59,7 +61,7 @@ def remove_held(options: Mapping[str, str], jobs: Sequence[Job], held_for_s: flo
 def read_nodes(options: Mapping[str, str]) -> dict[str, Node]:
     """A host is usable if any of its slots has a job or would take one."""
     htcondor = load_bindings(options)
-    local_schedd(htcondor)
+    prepare_for_own_collector(htcondor)
     nodes: dict[str, Node] = {}
     wanted = ["Machine", "State", "DrainReason"]
     for ad in htcondor.Collector().query(htcondor.AdType.Startd, 'SlotType =!= "Dynamic"', wanted):
@@ -71,7 +73,8 @@ def read_nodes(options: Mapping[str, str]) -> dict[str, Node]:
 
 
 def _ask(schedd: Any, clusters: Sequence[int]) -> tuple[bytes, dict[int, str], dict[int, str]]:
-    ads = schedd.query(projection=["ClusterId", "JobStatus", "HoldReason", "JobFinishedHookDone"])
+    which = _constraints(clusters)[0] if 0 < len(clusters) <= _FEW_JOBS else "true"
+    ads = schedd.query(which, ["ClusterId", "JobStatus", "HoldReason", "JobFinishedHookDone"])
     # Freeing them one by one would take a sixth as long as fetching them, and we are about to exit.
     _kept_until_exit.append(ads)
     status_of: dict[int, int] = {}

@@ -184,6 +184,7 @@ def test_a_dead_batch_system(lab, jobs):
         assert all("no answer from" in line for line in fail_in_one_line(lab, jobs))
         assert not_ok(lab) == {"batch system": "failed"}
         assert ask(lab, "status", status=1)["tracked"] == 3
+        assert ask(lab, "nodes")["hosts"]
         assert ask(lab, "explain", jobs["wall"].id)["result"]["code"] == 271
 
 

@@ -14,7 +14,7 @@ from typing import Any, TypeVar
 
 from backends import process
 from backends.base import QUERY_DEADLINE_S, BackendUnavailable, ConfigError
-from backends.condor.bindings import load_bindings, local_schedd
+from backends.condor.bindings import load_bindings, prepare_for_own_collector
 from backends.text import parse_duration
 
 T = TypeVar("T")
@@ -131,9 +131,7 @@ def collector_ads(
             raise ConfigError(f"{constraint[:200]!r} is not a ClassAd expression")
     name = pool_name(htcondor, pool)
     if name == htcondor.param.get("COLLECTOR_HOST"):
-        # The site's own collector is authenticated to in the way that suits the site's schedd.
-        with suppress(htcondor.HTCondorException):
-            local_schedd(htcondor)
+        prepare_for_own_collector(htcondor)
     together = " && ".join(f"({each})" for each in constraints) or "true"
     try:
         return list(
