@@ -30,8 +30,9 @@ class Running:
         return summary
 
     def close(self) -> None:
-        self.finisher.close()
         self.observers.tell(lambda observer: observer.close())
+        # Last, so that a reload takes the resident's lock again before a standby can.
+        self.finisher.close()
 
 
 def rehearse(site: Site) -> tuple[PassSummary, list[Result]]:
