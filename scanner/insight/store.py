@@ -39,10 +39,6 @@ class Run(NamedTuple):
     gauges: str  # JSON
 
 
-class _OtherVersion(sqlite3.DatabaseError):
-    pass
-
-
 class Store:
     """It is open only during a call, so that no child inherits it and it may be removed.
 
@@ -167,11 +163,13 @@ class Store:
 
 def is_damage(error: Exception) -> bool:
     """After one of these, a writer has removed the file, and the next starts afresh."""
-    return type(error) in (sqlite3.DatabaseError, _OtherVersion)
+    return type(error) is sqlite3.DatabaseError
 
 
 def _has_schema(database: sqlite3.Connection) -> bool:
     (version,) = database.execute("PRAGMA user_version").fetchone()
     if version not in (0, SCHEMA_VERSION):
-        raise _OtherVersion(f"its schema is version {version}, and ours is {SCHEMA_VERSION}")
+        # Not damage: a later release stored it, and may come back.
+        why = f"its schema is version {version}, and ours is {SCHEMA_VERSION}"
+        raise sqlite3.NotSupportedError(why)
     return bool(version)

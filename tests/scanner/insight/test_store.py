@@ -1,6 +1,7 @@
 import os
 import sqlite3
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
@@ -73,12 +74,17 @@ def torn(path):
     os.truncate(path, 5000)
 
 
-def other_version(path):
-    with closing(sqlite3.connect(path)) as database:
+def test_a_later_releases_store_is_left_as_it_is(ce, capfd):
+    finish(ce, 1)
+    with closing(sqlite3.connect(ce.store.path)) as database:
         database.execute("PRAGMA user_version = 99")
+    before = Path(ce.store.path).read_bytes()
+    finish(ce, 2)
+    assert "its schema is version 99" in capfd.readouterr().err
+    assert Path(ce.store.path).read_bytes() == before
 
 
-@pytest.mark.parametrize("damage", [garbage, torn, other_version])
+@pytest.mark.parametrize("damage", [garbage, torn])
 def test_a_damaged_store_is_reported_and_replaced(ce, damage, capfd):
     finish(ce, 1)
     damage(ce.store.path)
