@@ -30,6 +30,10 @@ soak: .venv/test lab
 lab:
 	tests/live/rigs/prepare.sh
 
+.PHONY: deb rpm
+deb rpm:
+	packaging/build $@
+
 clean:
 	rm -rf .venv build dist *.egg-info
 

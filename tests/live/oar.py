@@ -31,7 +31,7 @@ def settings_file(lab, source):
 
 
 def sql(lab, statements):
-    psql = "runuser -u postgres -- psql -qAt -v ON_ERROR_STOP=1 oar".split()
+    psql = "runuser", "-u", "postgres", "--", "psql", "-qAt", "-v", "ON_ERROR_STOP=1", "oar"
     return lab.run(*psql, input=statements).strip()
 
 

@@ -197,7 +197,8 @@ def test_plan(lab, oar, backends):
         """ALTER TABLE resources ADD vlan text, ADD subnet_address text, ADD subnet_prefix integer,
             ADD maintenance text DEFAULT 'NO';
         INSERT INTO resources (type, network_address, state, drain, maintenance, core) VALUES
-            ('default', 'dead', 'Dead', 'NO', 'NO', 91), ('default', 'drains', 'Alive', 'YES', 'NO', 92),
+            ('default', 'dead', 'Dead', 'NO', 'NO', 91),
+            ('default', 'drains', 'Alive', 'YES', 'NO', 92),
             ('default', 'mended', 'Alive', 'NO', 'YES', 93);
         INSERT INTO resources (type, state, vlan, subnet_address, subnet_prefix) VALUES
             ('kavlan', 'Alive', '4', NULL, NULL), ('subnet', 'Alive', NULL, '10.1.0.0', 22)""",
