@@ -1,6 +1,8 @@
 """Looks at, and stops, a program that a test has started inside a lab."""
 
+import re
 from contextlib import contextmanager, suppress
+from pathlib import Path
 
 import psutil
 
@@ -37,6 +39,14 @@ def memory_mb(process):
         with suppress(psutil.Error):
             total += each.memory_full_info().pss
     return total / 2**20
+
+
+def heap_mb(process):
+    """Its anonymous pages. Unlike PSS, this does not move as other programs map its libraries."""
+    with suppress(OSError):
+        status = Path(f"/proc/{process.pid}/status").read_text()
+        return sum(map(int, re.findall(r"RssAnon:\s+(\d+)", status))) / 1024
+    return 0
 
 
 def cpu_s(process):

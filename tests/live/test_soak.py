@@ -11,7 +11,7 @@ from collections import Counter
 
 from tests.live.condor_jobs import IDLE, CondorJobs
 from tests.live.lab import Lab
-from tests.live.processes import family, memory_mb, resident
+from tests.live.processes import family, heap_mb, resident
 from tests.waiting import wait_for
 
 ENDINGS = int(os.environ.get("SOAK_ENDINGS", "1500"))
@@ -101,7 +101,7 @@ def at_rest(scanner):
 
     def sample():
         before = family(scanner)
-        figures = memory_mb(scanner), scanner.num_fds()
+        figures = sum(map(heap_mb, before)), scanner.num_fds()
         return len(before) == 2 and family(scanner) == before and figures
 
     return wait_for(sample, 60)
