@@ -13,6 +13,7 @@ from tests.live.releases import (
 )
 from tests.waiting import wait_for
 
+PID_FILE = "/run/arched-arex.pid"
 PLANTED = "open('/srv/tmp/imported', 'w')\n"
 
 
@@ -30,14 +31,14 @@ def our_scanner(lab):
 @pytest.mark.parametrize("arc", ["6", "7"])
 def test_there_and_back_with_no_restart_and_no_planted_module(wheel, arc):
     with Lab(f"install-{arc}", "fork", arc, SCANNER="stock", AREX_EXTRA="wakeupperiod = 5") as lab:
+        lab.run("sh", "-c", f"kill -KILL $(cat {PID_FILE}); rm {PID_FILE}")  # a stop takes 10 s
         # An empty element, as `PYTHONPATH=$PYTHONPATH:/more` leaves, means the working directory.
-        lab.call("arex_stop")
         lab.run("sh", "-c", "echo export PYTHONPATH=:/more >>/etc/default/arc-arex")
         lab.call("arex_start")
         for name in "scanner", "backends", "psutil":
             lab.outside(f"/srv/log/arccore/{name}.py").write_text(PLANTED)
         install_offline(lab, wheel)
-        arex, before = lab.run("cat", "/run/arched-arex.pid"), listing(lab)
+        arex, before = lab.run("cat", PID_FILE), listing(lab)
 
         lab.run("arcscan", "install")
         scanner = wait_for(lambda: our_scanner(lab), 120, "A-REX to start our scanner", every=0.5)
@@ -52,7 +53,7 @@ def test_there_and_back_with_no_restart_and_no_planted_module(wheel, arc):
         assert job.finish() == ""
         assert "scan-fork-job: Result" not in job.read("errors")
         assert listing(lab) == before
-        assert lab.run("cat", "/run/arched-arex.pid") == arex
+        assert lab.run("cat", PID_FILE) == arex
 
 
 @pytest.fixture(scope="module")

@@ -71,7 +71,7 @@ def test_arcinfo_shows_the_queue(lab, oar, jobs, request):
         return all(count in share for count in counts)
 
     def shown():
-        lines = lab.run("arcinfo", "-l", "-C", URL, user="alice").split("\n")
+        lines = lab.run("arcinfo", "-l", "-c", URL, user="alice").split("\n")
         return {line.strip() for line in lines} >= {
             "Resource manager: oar (2.5.9)",
             "Total logical CPUs: 8",
