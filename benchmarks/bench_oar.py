@@ -104,12 +104,10 @@ def _passes(lab):
         settings = "--config", "/srv/site/arc.conf", "--settings", settings_file(lab, source)
         ours = cost(lab, "scan-oar-job", "--once", *settings, runs=3, before=restore, after=check)
         ratio = whole.wall_s / ours.wall_s
-        # The REST API starts a CGI program for each request, and is offered for its reach.
-        target = 1 if source == "rest" else 5
         yield Row(
             f"OAR: a pass through {source}, {JOBS:,} tracked and {ENDED} ended",
             f"{ours.wall_s:.2f} s, {ratio:.1f}x less",
             f"{whole.wall_s:.2f} s for oarstat -f",
-            f"{target}x less",
-            ratio >= target,
+            "5x less",
+            ratio >= 5,
         )
