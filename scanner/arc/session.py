@@ -52,7 +52,9 @@ def comment_paths(job: Job) -> tuple[str, ...]:
 
 
 def may_have_output(job: Job) -> bool:
-    return any(file != SessionFile() for file in read(job, *comment_paths(job)))
+    """The file beside the session directory is there, empty, from the job's submission on."""
+    beside, inside = read(job, *comment_paths(job))
+    return bool(beside.text or beside.problem) or inside != SessionFile()
 
 
 def returned_diag_paths(job: Job) -> tuple[str, ...]:

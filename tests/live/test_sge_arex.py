@@ -5,7 +5,8 @@ import time
 
 import pytest
 
-from tests.live.lab import Lab
+from tests.live.lab import JOB_UID, Lab
+from tests.site import Site
 from tests.waiting import wait_for
 
 
@@ -78,3 +79,19 @@ def test_an_outage_of_qmaster_finishes_nothing(lab, jobs):
         assert not job.path("lrms_done").exists()
         assert "Result:" not in job.read("errors")
     assert job.result() == "0"
+
+
+def test_one_pass_does_not_wait_for_the_record_of_an_old_job_that_never_started(lab):
+    """On copies that no A-REX or resident scanner sees, with the session files that are real."""
+    site = Site(lab.outside("/srv/copy"), "sge", owner=JOB_UID, seen_as="/srv/copy")
+    waiting, running = lab.arcsub("true", queue="never"), lab.arcsub("touch started; sleep 300")
+    waiting.batch_id()
+    wait_until_started(running)
+    copies = []
+    for unused_id, job in enumerate([waiting, running], 4_000_000):
+        copy = site.add(job.id, unused_id, state="CANCELING", accepted_at=time.time() - 3600)
+        local = copy.path("local")
+        copy.write(local, local.read_text().replace("/srv/copy/session", "/srv/session"))
+        copies.append(copy)
+    lab.run("scan-sge-job", "--once", "/srv/copy/control")
+    assert [copy.result for copy in copies] == ["-1 Job was cancelled", None]

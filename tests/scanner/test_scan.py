@@ -332,7 +332,7 @@ def test_a_cancelled_job_that_never_started_awaits_no_record_that_cannot_come(
     monkeypatch.setattr(Scripted, "records_unstarted_jobs", False)
     site.config.write_text(f"{site.config.read_text()}shared_filesystem = {shared}\n")
     job = site.add(ID, "1", state=state)
-    if not has_started:
-        job.comment.unlink()
+    if has_started:
+        (job.session / ".comment").touch()
     site.scan()
     assert job.result == result
