@@ -48,7 +48,7 @@ def run_checks(site: Site) -> Iterator[Check]:
     except ConfigError as error:
         yield _bad_settings(error)
     try:
-        lrms = site.backend.name
+        lrms, _ = site.backend.name, site.default_memory_mb  # a scanner reads both as it starts
         yield Check("configuration", OK, f"{site.config_path}, for {lrms}")
     except ConfigError as error:
         yield Check("configuration", FAILED, str(error), "Correct it, or name it with --config.")

@@ -54,6 +54,10 @@ def kill_scanner(ce, monkeypatch):
     ce.resident = None
 
 
+def quote_the_default_memory(ce, monkeypatch):
+    ce.config.write_text(f'{ce.config.read_text()}[queue:grid]\ndefaultmemory = "200"\n')
+
+
 def stall_scanner(ce, monkeypatch):
     later = time.time() + 3600
     monkeypatch.setattr(time, "time", lambda: later)
@@ -67,6 +71,7 @@ def stall_scanner(ce, monkeypatch):
         ("settings", "metrics_listen", lambda ce, _: ce.configure("metrics_listen = yes")),
         ("metrics", "no directory", lambda ce, _: ce.configure("metrics_file = /no/such/file")),
         ("configuration", "No such file", lambda ce, _: ce.config.unlink()),
+        ("configuration", "in quotes", quote_the_default_memory),
         ("control directory", "not exist", lambda ce, _: shutil.rmtree(ce.control)),
         ("control directory", "layout", lambda ce, _: (ce.control / "processing/odd").touch()),
         ("batch system", "from scripted", lambda ce, _: setattr(ce, "queue_is_down", True)),
