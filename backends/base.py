@@ -159,7 +159,7 @@ class Backend:
     def batch_id(self, local_id: str) -> str | None:
         """The id in the one form that this backend uses, or None if the text is not an id."""
         is_number = local_id.isascii() and local_id.isdigit() and len(local_id) < 19
-        return local_id.lstrip("0") or "0" if is_number else None
+        return (local_id.lstrip("0") or "0") if is_number else None
 
     def queue(self, jobs: Sequence[Job]) -> Mapping[str, Listed | Ending]:
         """By grid id, those of the jobs that are listed. To leave one out says that it is gone."""

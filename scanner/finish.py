@@ -33,8 +33,7 @@ class Finisher:
     def finish(
         self, control: ControlDir, job: Job, ending: Ending | None, urgent: bool = False
     ) -> None:
-        steps = self._finish(control, job, ending)
-        self.workers.add(f"{control.path} {job.grid_id}", job, steps, urgent)
+        self._queue(control, job, self._finish(control, job, ending), urgent)
 
     def finish_if_unstarted(self, control: ControlDir, job: Job) -> None:
         """For a cancelled job. On a shared filesystem, starting leaves an output file."""
@@ -44,12 +43,12 @@ class Finisher:
                 if not (yield partial(session.may_have_output, job)):
                     yield from self._finish(control, job, Ending(Cause.CANCELLED))
 
-        if self._site.arc.arex.get("shared_filesystem", "yes") == "yes":
-            self.workers.add(f"{control.path} {job.grid_id}", job, steps())
+        if self._site.arc.has_shared_filesystem:
+            self._queue(control, job, steps())
 
     def hand_over_again(self, control: ControlDir, job: Job) -> None:
         """For a result that A-REX has not taken yet: we may have died just after writing it."""
-        self.workers.add(f"{control.path} {job.grid_id}", job, self._hand_over(control, job, True))
+        self._queue(control, job, self._hand_over(control, job, True))
 
     def report_hold(self, control: ControlDir, job: Job, reason: str) -> bool:
         """Returns whether the reason is now in the job's errors file."""
@@ -72,6 +71,9 @@ class Finisher:
         self.workers.close()
         for locks in self.locks.values():
             locks.close()
+
+    def _queue(self, control: ControlDir, job: Job, steps: Steps, urgent: bool = False) -> None:
+        self.workers.add(f"{control.path} {job.grid_id}", job, steps, urgent)
 
     def _finish(self, control: ControlDir, job: Job, ending: Ending | None) -> Steps:
         with self._alone_with(control, job.grid_id) as ours:

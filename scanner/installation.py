@@ -9,6 +9,8 @@ from __future__ import annotations
 import os
 from enum import Enum
 
+from scanner.arc.environment import arc_prefix
+
 OUR_DIRECTORY = "arcscan.d"
 STOCK_SUFFIX = ".stock"
 
@@ -33,7 +35,7 @@ def installed_state(lrms: str) -> InstallState:
 
 def data_directory() -> str:
     """Where A-REX looks, provided that the site's environment has been adopted."""
-    return os.path.abspath(os.path.join(os.environ.get("ARC_LOCATION") or "/usr", "share/arc"))
+    return os.path.abspath(os.path.join(arc_prefix(), "share/arc"))
 
 
 def scanner_name(lrms: str) -> str:

@@ -27,9 +27,10 @@ _RESUBMITTED_FAULTS = {
 }
 _FAULTS = {
     **_RESUBMITTED_FAULTS,
-    "WORKING_DIRECTORY": (_LAUNCH, "the node could not enter the working directory"),
-    # As OAR 3 spells it.
-    "WORKING_DIRECTOR": (_LAUNCH, "the node could not enter the working directory"),
+    **dict.fromkeys(
+        ["WORKING_DIRECTORY", "WORKING_DIRECTOR"],  # the second is OAR 3's spelling
+        (_LAUNCH, "the node could not enter the working directory"),
+    ),
     "OUTPUT_FILES": (_LAUNCH, "the node could not open the job's output files"),
     "RESERVATION_NO_NODE": (_LAUNCH, "none of the reserved nodes was available"),
     "SSH_TRANSFER_TIMEOUT": (_NODE, "sending the job to the node timed out"),

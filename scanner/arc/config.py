@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from backends import process
 from backends.base import BackendUnavailable, ConfigError
+from scanner.arc.environment import arc_prefix
 
 DEFAULT_PATH = "/etc/arc.conf"
 MOST_CONFIG_BYTES = 16 << 20
@@ -47,6 +48,10 @@ class ArcConfig(NamedTuple):
     @property
     def helper_log(self) -> str:
         return self._value("arex", "helperlog") or "/var/log/arc/job.helper.errors"
+
+    @property
+    def has_shared_filesystem(self) -> bool:
+        return self.arex.get("shared_filesystem", "yes") == "yes"
 
     @property
     def default_memory_mb(self) -> Mapping[str, int]:
@@ -121,7 +126,7 @@ def _substitute(path: str, blocks: Blocks) -> None:
     import json
     import shutil
 
-    prefix = os.environ.get("ARC_LOCATION") or "/usr"
+    prefix = arc_prefix()
     parser = shutil.which("arcconfig-parser", path=f"{prefix}/libexec/arc:{prefix}/lib/arc")
     try:
         argv = [parser or "arcconfig-parser", "--config", path, "--export", "json"]

@@ -12,6 +12,10 @@ _SOURCE_THEN_PRINT = 'for file; do . "$file" >&2; done; exec /usr/bin/env -0'
 _THE_SHELLS_OWN = {"_", "SHLVL", "PWD", "OLDPWD", "LC_ALL"}
 
 
+def arc_prefix() -> str:
+    return os.environ.get("ARC_LOCATION") or "/usr"
+
+
 def started_by_arex() -> bool:
     try:
         with open(f"/proc/{os.getppid()}/comm") as name:

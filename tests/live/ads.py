@@ -2,7 +2,6 @@
 
 import json
 import re
-from contextlib import contextmanager
 
 from tests.live.lab import JOB_USER
 from tests.waiting import wait_for
@@ -75,15 +74,6 @@ def fails_in_one_line(lab, *argv, status=1):
     done = lab.attempt(*argv, timeout=19)
     assert (done.returncode, done.stdout, done.stderr.count("\n")) == (status, "", 1), done
     return done.stderr
-
-
-@contextmanager
-def frozen(lab, *daemon):
-    lab.call(f"{daemon[0]}_freeze", *daemon[1:])
-    try:
-        yield
-    finally:
-        lab.call(f"{daemon[0]}_thaw", *daemon[1:])
 
 
 def cells(text):

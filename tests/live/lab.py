@@ -53,6 +53,14 @@ class Lab:
         finally:
             self.call(f"{daemon}_start")
 
+    @contextmanager
+    def frozen(self, daemon="master", *which):
+        self.call(f"{daemon}_freeze", *which)
+        try:
+            yield
+        finally:
+            self.call(f"{daemon}_thaw", *which)
+
     def outside(self, path):
         """Our path to a file under the lab's /srv."""
         return self.state / Path(path).relative_to("/srv")

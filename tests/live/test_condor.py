@@ -90,12 +90,9 @@ def test_a_stopped_frozen_or_restarted_schedd_finishes_nothing(lab, jobs):
         done = jobs.scan("--accounting-wait", "0")
         assert done.returncode == 1 and len(done.stderr.splitlines()) == 1
     lab.call("master_start")
-    lab.call("master_freeze")
-    try:
+    with lab.frozen():
         passes = [lab.popen(*jobs.scanner, "--once", "--accounting-wait", "0") for _ in range(3)]
         assert [each.wait(120) for each in passes] == [1, 1, 1]
-    finally:
-        lab.call("master_thaw")
     assert (live.result, ended.result) == (None, None)
     assert jobs.scan("--accounting-wait", "0").returncode == 0
     assert (live.result, ended.result) == (None, "5 Job failed with exit code 5")
@@ -175,13 +172,10 @@ def test_an_outage_is_logged_at_each_end_and_new_paths_are_noticed(lab, jobs, tm
             (job,) = jobs.submit(["exit 6"])
             wait_for(lambda: job.result, 120)
             assert "begin condor history message" in job.errors
-        lab.call("master_freeze")
-        try:
+        with lab.frozen():
             time.sleep(2)
             scanner.send_signal(signal.SIGTERM)
             scanner.wait(10)
-        finally:
-            lab.call("master_thaw")
 
 
 def test_with_no_history_the_user_log_decides(lab, jobs):

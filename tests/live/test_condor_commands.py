@@ -18,7 +18,6 @@ from tests.live.ads import (
     advertise,
     cells,
     fails_in_one_line,
-    frozen,
     submit,
 )
 from tests.live.lab import Lab
@@ -158,7 +157,7 @@ def test_a_collector_that_comes_up_is_caught_by_a_retry(lab):
 def test_a_refused_or_frozen_collector_gives_one_line(lab):
     line = fails_in_one_line(lab, *STATS, "-p", REFUSING, "--retries", "2", "--retry-delay", "0.1")
     assert f"cannot query the collector {REFUSING}" in line and "tried 3 times" in line
-    with frozen(lab, "collector", "9702"):
+    with lab.frozen("collector", "9702"):
         line = fails_in_one_line(lab, *STATS, "-p", SECOND, "--timeout", "1")
     assert f"the collector {SECOND} gave no answer" in line
 
@@ -183,7 +182,7 @@ def test_dool_shows_the_counts(lab, dool):
 
 
 def test_a_frozen_schedd_gives_one_line(lab):
-    with frozen(lab, "master"):
+    with lab.frozen():
         assert "the schedd gave no answer in 1 s" in fails_in_one_line(
             lab, *QUEUE, "--timeout", "1"
         )

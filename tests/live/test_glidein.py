@@ -15,7 +15,6 @@ from tests.live.ads import (
     cells,
     entry,
     fails_in_one_line,
-    frozen,
     submit,
 )
 from tests.live.lab import Lab
@@ -185,7 +184,7 @@ def test_frontends_filters(lab):
 
 def test_frontends_does_not_wait_for_ever_for_a_frozen_collector(lab):
     command = ["gfactory_frontend_info", "-p", FIRST, "cms|osg"]
-    with frozen(lab, "collector", "9702"):
+    with lab.frozen("collector", "9702"):
         done = lab.attempt(*command, "--json", "--timeout", "6", timeout=19)
         unasked = as_json(lab, *command, "--no-contact")
     cms, osg = json.loads(done.stdout)
@@ -315,12 +314,12 @@ def test_a_refused_or_frozen_collector_gives_one_line(lab, job, name):
     words = {"analyze": [job, "-p"], "compare": [FIRST]}.get(name, ["-p"])
     line = fails_in_one_line(lab, "arcscan", "glidein", name, *words, REFUSING)
     assert f"cannot query the collector {REFUSING}" in line
-    with frozen(lab, "collector", "9702"):
+    with lab.frozen("collector", "9702"):
         line = fails_in_one_line(lab, "arcscan", "glidein", name, *words, SECOND, "--timeout", "3")
     assert f"the collector {SECOND} gave no answer" in line
 
 
 def test_a_frozen_schedd_gives_one_line(lab, job):
-    with frozen(lab, "master"):
+    with lab.frozen():
         line = fails_in_one_line(lab, "gwms_analyze_job", job, "--timeout", "1")
     assert "the schedd gave no answer" in line

@@ -124,11 +124,8 @@ def test_a_database_outage_finishes_nothing_and_hangs_nothing(lab, oar):
             done = lab.attempt(*once, settings_file(lab, source))
             assert done.returncode == 1 and re.search(saying, done.stderr), done.stderr
 
-    lab.call("master_freeze")
-    try:
+    with lab.frozen():
         every_source_gives_up("no answer in 3 s")
-    finally:
-        lab.call("master_thaw")
     with oar.outage():
         cancelled.cancel()
         late = lab.arcsub("true")

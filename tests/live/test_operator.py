@@ -9,7 +9,6 @@ from contextlib import contextmanager
 import pytest
 
 from benchmarks.measure import without_sleep
-from tests.live.ads import frozen
 from tests.live.commands import ESCAPES, ask, checks, not_ok, on_a_terminal, result_kept
 from tests.live.condor_ce import JOBS, PILOT_SUMMARY
 from tests.live.condor_jobs import CondorJobs
@@ -173,7 +172,7 @@ def frozen_collector(lab):
 
 
 def test_a_frozen_batch_system(lab, jobs):
-    with frozen(lab, "master"), frozen_collector(lab):
+    with lab.frozen(), frozen_collector(lab):
         *of_schedd, of_collector = fail_in_one_line(lab, jobs, ["nodes"])
     assert all("no answer from" in line and "the schedd" in line for line in of_schedd), of_schedd
     assert "no answer from the batch system: the collector" in of_collector
