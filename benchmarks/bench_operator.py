@@ -7,7 +7,7 @@ from contextlib import closing
 
 from benchmarks.condor_pool import condor_pool
 from benchmarks.measure import Row, cost
-from scanner.insight.store import MOST_RESULTS
+from scanner.history.store import MOST_RESULTS
 
 TRACKED, ENDED = 20_000, 100
 ROUNDS = 9

@@ -1,6 +1,6 @@
 """The only module that touches a job's session files, always with its owner's identity.
 
-Any call can hang with its filesystem, so a scanner makes them in a worker (scanner.workers).
+Any call can hang with its filesystem, so a scanner makes them in a worker (scanner.passes.workers).
 """
 
 from __future__ import annotations

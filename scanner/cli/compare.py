@@ -11,9 +11,9 @@ from typing import Any, cast
 
 from backends.base import BackendUnavailable
 from backends.commands import Command, Context, Report
-from scanner.insight.look import no_answer
-from scanner.insight.trial import RESULT, Comparison, Side, Trial
-from scanner.insight.words import labelled, moment, some, span, time_argument
+from scanner.cli.words import labelled, moment, some, span, time_argument
+from scanner.passes.look import no_answer
+from scanner.reports.compare import RESULT, Comparison, Side, Trial
 from scanner.site import Site
 
 _MOST_SHOWN = 20

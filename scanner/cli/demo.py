@@ -15,10 +15,10 @@ from typing import NamedTuple
 
 from backends.commands import Command, Context, Report, Table
 from scanner.arc.times import format_time
-from scanner.finish import Finisher
 from scanner.log import Log
-from scanner.observer import Observers
-from scanner.scan import Scanner
+from scanner.passes.finish import Finisher
+from scanner.passes.observer import Observers
+from scanner.passes.scan import Scanner
 from scanner.site import Site
 
 # As ARC's does, it runs the payload and records what it saw. Told to stop, it has no exit code.

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from typing import cast
 
 from backends.commands import Command, Context, Report
-from scanner.insight.checks import FAILED, OK, WARNING, run_checks
-from scanner.insight.words import labelled
+from scanner.cli.words import labelled
+from scanner.reports.doctor import FAILED, OK, WARNING, run_checks
 from scanner.site import Site
 
 _MARKS = {OK: "ok", WARNING: "warn", FAILED: "FAIL"}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from backends.commands import Report
-from scanner.running import rehearse
+from scanner.service.running import rehearse
 from scanner.site import Site
 
 

@@ -11,14 +11,14 @@ from typing import cast
 
 from backends.base import Limit, Listed, NoRecord, State, Usage
 from backends.commands import Command, Context, Report, Table
-from scanner.arc.ledger import key_of, load_ledger
-from scanner.insight import aftermath
-from scanner.insight.look import ENDED, state_of, waited_s
-from scanner.insight.outcome import Outcome
-from scanner.insight.presence import is_resident
-from scanner.insight.store import Store
-from scanner.insight.story import Story, tell
-from scanner.insight.words import ago, labelled, moment, some, span, table
+from scanner.arc import past_jobs
+from scanner.cli.words import ago, labelled, moment, some, span, table
+from scanner.history.rows import Outcome
+from scanner.history.store import Store
+from scanner.passes.ledger import key_of, load_ledger
+from scanner.passes.look import ENDED, state_of, waited_s
+from scanner.reports.daemons import is_resident
+from scanner.reports.explain import Story, tell
 from scanner.site import Site
 from scanner.verdict import Share, shares
 
@@ -37,7 +37,7 @@ def _run(args: Namespace, context: Context) -> Iterator[Report]:
     is_held = listed and listed.state is State.HELD
     batch_state = state_of(standing) if standing else outcome and ENDED
     hold_reason = listed.reason if listed and is_held else outcome and outcome.hold_reason
-    failure = aftermath.read(files, "failed").strip() if files else ""
+    failure = past_jobs.read(files, "failed").strip() if files else ""
     used = outcome.used if outcome else Usage()
     data = {
         "grid_id": story.grid_id,
@@ -105,7 +105,7 @@ def _verdict_lines(outcome: Outcome, is_written: bool) -> Iterator[tuple[str, ob
 def _next(site: Site, story: Story) -> str:
     """What the job is waiting for."""
     job, standing, control, settings = story.job, story.standing, site.controls[0], site.settings
-    if job is None or story.arex_state not in aftermath.IN_BATCH_SYSTEM or story.trouble:
+    if job is None or story.arex_state not in past_jobs.IN_BATCH_SYSTEM or story.trouble:
         return ""
     if isinstance(standing, Listed):
         if standing.state is not State.HELD:

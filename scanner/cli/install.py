@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 
 from backends.base import ConfigError
 from backends.commands import Command, Context, Report, Table
-from scanner.installation import data_directory, has_arc
+from scanner.installer.state import data_directory, has_arc
 
 if TYPE_CHECKING:
     from scanner.installer.changes import Change

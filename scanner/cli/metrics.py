@@ -11,23 +11,23 @@ from scanner.site import Site
 
 
 def _run(args: Namespace, context: Context) -> Iterator[Report]:
-    from scanner.gauges import exposition, families
-    from scanner.insight import figures
-    from scanner.insight.look import no_answer, survey
-    from scanner.insight.store import Store
+    from scanner.history.store import Store
+    from scanner.metrics import series
+    from scanner.metrics.exposition import exposition, families
+    from scanner.passes.look import no_answer, survey
 
     site = cast(Site, context)
     store, found = Store(site), survey(site.backend, site.controls[0])
     scheduled = {name for name, *_ in site.settings.schedule}
     gauges = [
-        *figures.queue_figures(found.counts()),
-        *figures.pass_figures(store.last_pass()),
-        *figures.site_figures(site),
-        *figures.scheduled_figures([run for run in store.runs() if run.name in scheduled]),
+        *series.queue_figures(found.counts()),
+        *series.pass_figures(store.last_pass()),
+        *series.site_figures(site),
+        *series.scheduled_figures([run for run in store.runs() if run.name in scheduled]),
     ]
     counts = store.counts()
     # Totals that cannot be read are left out: zeros would look like a reset.
-    every = list(families([*gauges, *(() if store.problem else figures.result_figures(counts))]))
+    every = list(families([*gauges, *(() if store.problem else series.result_figures(counts))]))
     data: dict[str, list[object]] = {}
     for sample in (sample for family in every for sample in family.samples):
         data.setdefault(sample.name, []).append(

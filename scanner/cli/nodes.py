@@ -11,10 +11,10 @@ from typing import TYPE_CHECKING, Any, cast
 from backends.base import BackendUnavailable, ConfigError, KnowsNodes, Node
 from backends.commands import Command, Context, Gauge, Report, Table
 from backends.text import one_line
-from scanner.insight.health import Ended, Host, assess
-from scanner.insight.look import no_answer
-from scanner.insight.store import Store
-from scanner.insight.words import labelled, some, span, table, time_argument
+from scanner.cli.words import labelled, some, span, table, time_argument
+from scanner.history.store import Store
+from scanner.passes.look import no_answer
+from scanner.reports.nodes import Ended, Host, assess
 from scanner.site import Site
 
 if TYPE_CHECKING:

@@ -24,7 +24,7 @@ def show(answers: Iterable[Report | bytes], form: str) -> int:
 
             print(json.dumps(answer.data))
         elif form == "prometheus":
-            from scanner.gauges import exposition
+            from scanner.metrics.exposition import exposition
 
             sys.stdout.write(exposition(answer.gauges))
         else:

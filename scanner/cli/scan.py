@@ -107,7 +107,7 @@ def _run(site: Site, args: argparse.Namespace) -> int:
 
 
 def scan_once(site: Site) -> int:
-    from scanner.running import Running
+    from scanner.service.running import Running
 
     with closing(Running(site, resident=False)) as running:
         running.finisher.workers.start()

@@ -12,13 +12,13 @@ from typing import Any, cast
 
 from backends.base import Job, Listed, NoRecord, State
 from backends.commands import Command, Context, Report, Table
-from scanner.arc.ledger import load_ledger
-from scanner.insight.holds import HoldGroup, group_holds
-from scanner.insight.look import Survey, no_answer, survey, waited_s
-from scanner.insight.presence import is_resident
-from scanner.insight.store import Store
-from scanner.insight.tally import LastPass
-from scanner.insight.words import ago, labelled, some, span, table, time_argument
+from scanner.cli.words import ago, labelled, some, span, table, time_argument
+from scanner.history.store import Store
+from scanner.history.totals import LastPass
+from scanner.passes.ledger import load_ledger
+from scanner.passes.look import Survey, no_answer, survey, waited_s
+from scanner.reports.daemons import is_resident
+from scanner.reports.status import HoldGroup, group_holds
 from scanner.site import Site
 
 _MOST_SHOWN = 10
@@ -45,7 +45,7 @@ def _run(args: Namespace, context: Context) -> Iterator[Report]:
     elif args.form or not sys.stdout.isatty():
         yield from _reports(site, args.interval)
     else:
-        from scanner.insight.screen import keep_showing
+        from scanner.cli.screen import keep_showing
 
         keep_showing(_reports(site, args.interval))
 

@@ -7,8 +7,8 @@ import shutil
 from functools import partial
 
 from backends import process
-from scanner.installation import STOCK_SUFFIX
 from scanner.installer.changes import Change
+from scanner.installer.state import STOCK_SUFFIX
 
 
 def diverted_in(directory: str) -> set[str]:

@@ -12,9 +12,9 @@ from fnmatch import fnmatch
 from functools import partial
 
 from backends.base import ConfigError
-from scanner.installation import OUR_DIRECTORY, STOCK_SUFFIX, is_our_scanner
 from scanner.installer import dpkg, systemd
 from scanner.installer.changes import Change, File, Link, found_at, is_same_file, keep, put, remove
+from scanner.installer.state import OUR_DIRECTORY, STOCK_SUFFIX, is_our_scanner
 
 _DRAFT = ".draft"
 

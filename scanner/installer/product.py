@@ -10,8 +10,8 @@ from pathlib import Path
 import scanner
 from backends import registry
 from backends.base import ConfigError
-from scanner.installation import scanner_name
 from scanner.installer.changes import File, Link
+from scanner.installer.state import scanner_name
 
 # A file comes after those that it uses.
 _OAR_FILES = {

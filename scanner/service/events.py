@@ -9,7 +9,7 @@ from collections.abc import Sequence
 
 from backends.base import BackendUnavailable, Ended, Watches
 from scanner.arc.control import ControlDir, grid_id_of
-from scanner.running import Running
+from scanner.service.running import Running
 
 # A short job can end before A-REX has marked it INLRMS. Its ending is kept this long.
 _KEEP_UNMATCHED_S = 60

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from scanner.observer import Observer
-from scanner.service.recorder import Recorder
+from scanner.history.recorder import Recorder
+from scanner.passes.observer import Observer
 from scanner.site import Site
 
 
@@ -11,7 +11,7 @@ def observers_for(site: Site, resident: bool) -> list[Observer]:
     """Raises ConfigError for a bad setting. It opens nothing: an observer does that in idle()."""
     recorder, settings = Recorder(site), site.settings
     if resident and (settings.metrics_listen or settings.metrics_file or settings.schedule):
-        from scanner.service.monitor import Monitor
+        from scanner.metrics.monitor import Monitor
 
         return [recorder, Monitor(site, recorder)]
     return [recorder]

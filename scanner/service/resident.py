@@ -13,8 +13,8 @@ from backends import process
 from backends.base import ConfigError
 from scanner.arc.control import ControlDir
 from scanner.arc.environment import started_by_arex
-from scanner.running import Running
 from scanner.service.events import Events
+from scanner.service.running import Running
 from scanner.service.surroundings import Surroundings
 from scanner.service.systemd import Systemd
 from scanner.service.wakeups import Wakeups

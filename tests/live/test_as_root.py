@@ -11,7 +11,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from scanner import workers
+from scanner.passes import workers
 from tests.live.lab import JOB_UID, Lab
 from tests.live.processes import family, resident
 from tests.site import Site

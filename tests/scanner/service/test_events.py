@@ -4,8 +4,8 @@ from contextlib import closing
 import pytest
 
 from backends.base import Ended, Listed, News, State
-from scanner.running import Running
 from scanner.service.events import Events
+from scanner.service.running import Running
 from scanner.site import Site
 from tests.scripted import EXITED, Scripted, ScriptedSite
 

@@ -1,0 +1,1 @@
+"""The Prometheus series, their exporter and the schedule."""

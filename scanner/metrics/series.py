@@ -1,0 +1,85 @@
+"""The scanner's metrics. `arcscan metrics` and a resident scanner give the same ones."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import accumulate
+
+from prometheus_client.metrics_core import CounterMetricFamily, HistogramMetricFamily, Metric
+from prometheus_client.utils import floatToGoString
+
+from backends.commands import Gauge
+from scanner import __version__
+from scanner.history.rows import CAUSES
+from scanner.history.store import Run
+from scanner.history.totals import DELAY_BOUNDS_S, DELAY_SUM, LastPass, cause_key, delay_key
+from scanner.installer.state import InstallState, installed_state
+from scanner.passes.look import STATES
+from scanner.reports.daemons import is_resident, why_arex_is_deaf
+from scanner.site import Site
+
+
+def queue_figures(jobs: Mapping[str, int] | None) -> Iterator[Gauge]:
+    """`jobs` is None if the batch system gave no answer: the counts are then unknown, not 0."""
+    yield _one("backend_up", "Whether the batch system answered", jobs is not None)
+    if jobs is not None:
+        samples = [({"state": state}, jobs.get(state, 0)) for state in STATES]
+        yield Gauge("arcscan_jobs", "Tracked jobs by their state in the batch system", samples)
+
+
+def pass_figures(last_pass: LastPass | None) -> Iterator[Gauge]:
+    if last_pass is None:
+        return
+    started_at, duration_s, _, _, succeeded_at = last_pass
+    yield _one("pass_duration_seconds", "How long the last full pass took", duration_s)
+    yield _one("last_pass_timestamp_seconds", "When the last full pass started", started_at)
+    if succeeded_at:
+        about = "When the last full pass that got an answer started"
+        yield _one("last_success_timestamp_seconds", about, succeeded_at)
+
+
+def result_figures(counts: Mapping[str, float]) -> Iterator[Metric]:
+    results = CounterMetricFamily("arcscan_results", "Results written, by cause", labels=["cause"])
+    for cause in CAUSES:
+        results.add_metric([cause], counts.get(cause_key(cause), 0))
+    yield results
+    within = accumulate(counts.get(delay_key(bound), 0) for bound in DELAY_BOUNDS_S)
+    yield HistogramMetricFamily(
+        "arcscan_result_delay_seconds",
+        "From a job's end to its result",
+        buckets=list(zip(map(floatToGoString, DELAY_BOUNDS_S), within)),
+        sum_value=counts.get(DELAY_SUM, 0),
+    )
+
+
+def site_figures(site: Site) -> Iterator[Gauge]:
+    lrms, state = site.backend.name, installed_state(site.backend.name)
+    labels = {"version": __version__, "lrms": lrms}
+    yield Gauge("arcscan_info", "Our version, and the batch system", [(labels, 1)])
+    samples = [({"state": each.value}, each is state) for each in InstallState]
+    yield Gauge("arcscan_installed", "Whose scanner A-REX would start", samples)
+    yield _one("pass_interval_seconds", "The time between full passes", site.interval_s)
+    residents = [is_resident(control) for control in site.controls]
+    if None not in residents:
+        yield _one("resident", "Whether a resident scanner runs", all(residents))
+    failures = [why_arex_is_deaf(control) for control in site.controls]
+    if None not in failures:
+        yield _one("arex_listening", "Whether A-REX can be told of a result", not any(failures))
+
+
+def scheduled_figures(runs: Sequence[Run]) -> Iterator[Gauge]:
+    for run in runs:
+        own = {"schedule": run.name}
+        for name, about, value in (
+            ("exit_status", "The exit status of its last run", run.status),
+            ("duration_seconds", "How long its last run took", run.duration_s),
+            ("timestamp_seconds", "When its last run ended", run.ended_at),
+        ):
+            yield Gauge(f"arcscan_scheduled_{name}", about, [(own, value)])
+        for name, about, samples in json.loads(run.gauges):
+            yield Gauge(name, about, [({**labels, **own}, value) for labels, value in samples])
+
+
+def _one(name: str, about: str, value: float) -> Gauge:
+    return Gauge(f"arcscan_{name}", about, [({}, value)])

@@ -1,0 +1,1 @@
+"""A pass: `survey` decides, and `apply` writes."""

@@ -1,0 +1,54 @@
+"""How the rest of the product learns what a scanner does, with no way to change it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from backends.base import Ending, Job
+from scanner.log import Log
+from scanner.passes.judge import Judgement
+
+
+class Result(NamedTuple):
+    control_dir: str
+    job: Job
+    ending: Ending | None
+    judgement: Judgement
+
+
+class PassSummary(NamedTuple):
+    started_at: float
+    duration_s: float
+    # By the value of a State, with "ended" and "waiting_for_accounting".
+    jobs: dict[str, int]
+    outage: str = ""
+
+
+class Observer:
+    def finished(self, result: Result) -> None:
+        """Called for each result, between two jobs: keep it for later."""
+
+    def passed(self, summary: PassSummary) -> None:
+        """Called after each full pass, whose results may still be being written."""
+
+    def idle(self) -> None:
+        """Called by a resident scanner at least twice a second. It must not wait."""
+
+    def close(self) -> None:
+        """Called before the scanner exits, or takes up a new configuration."""
+
+
+class Observers:
+    def __init__(self, observers: Sequence[Observer], log: Log) -> None:
+        self._observers, self._log = observers, log
+
+    def tell(self, message: Callable[[Observer], None]) -> None:
+        for observer in self._observers:
+            try:
+                message(observer)
+            except Exception as error:
+                name = type(observer).__name__
+                self._log.trouble(
+                    f"{name} {error}", f"{name} failed, and scanning goes on: {error}"
+                )

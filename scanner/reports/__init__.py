@@ -1,0 +1,1 @@
+"""What each operator's command works out. scanner.cli renders it."""

@@ -1,0 +1,164 @@
+"""One job's story, from A-REX's files, the batch system and the store."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from contextlib import closing
+from typing import Any, NamedTuple
+
+from backends.base import BackendUnavailable, ConfigError, Ending, Job, Limits, Listed, NoRecord
+from backends.text import one_line
+from scanner.arc import past_jobs
+from scanner.arc.control import ControlDir, JobFiles
+from scanner.arc.grami import read_grami, requested_limits
+from scanner.arc.past_jobs import IN_BATCH_SYSTEM, PAST_BATCH_SYSTEM, STATE_DIRS
+from scanner.history.rows import Outcome, outcome_of
+from scanner.history.store import Store
+from scanner.passes.look import Standing, look, no_answer
+from scanner.site import Site
+
+_FINDING = "Finding: "
+_SHARES = ("Wall time: ", "CPU time: ", "Resident memory: ", "Virtual memory: ")
+
+
+class Story(NamedTuple):
+    grid_id: str
+    job: Job | None = None  # None before it is submitted, and once A-REX has removed it
+    files: JobFiles | None = None
+    arex_state: str = ""
+    standing: Standing | None = None  # asked for only while A-REX waits for a result
+    outcome: Outcome | None = None
+    is_written: bool = True  # False if the outcome is what a pass would write now
+    limits: Limits = Limits()
+    trouble: str = ""  # what kept us from finding out more
+
+
+def tell(site: Site, store: Store, name: str) -> Story:
+    """`name` is a grid id, a job's URL or a batch id."""
+    control = site.controls[0]
+    grid_id = _grid_id(site, store, one_line(name))
+    files = control.find(grid_id)
+    if files is None:
+        return _with(Story(grid_id), next(iter(store.newest(1, grid_id=grid_id)), None))
+    job, state = control.read_local(files), past_jobs.state_in(files)
+    limits = requested_limits(read_grami(files), site.default_memory_mb)
+    story = Story(grid_id, job, files, state, limits=limits)
+    if job is None:
+        if not state or state in IN_BATCH_SYSTEM:
+            why = f"cannot be read, is another user's, or names no {control.lrms} job"
+            return story._replace(trouble=f"{files.path('local')} {why}")
+        return story
+    if state in PAST_BATCH_SYSTEM or (state in IN_BATCH_SYSTEM and files.has_result()):
+        kept = store.newest(1, grid_id=grid_id, batch_id=job.batch_id)
+        return _with(story, kept[0] if kept else _from_files(control, job, files, limits))
+    if state not in IN_BATCH_SYSTEM:
+        return story
+    try:
+        standing = look(site.backend, [job])[grid_id]
+    except BackendUnavailable as error:
+        return story._replace(trouble=no_answer(error))
+    story = story._replace(standing=standing)
+    if isinstance(standing, Listed) or standing is NoRecord.NOT_YET:
+        return story
+    ending = standing if isinstance(standing, Ending) else None
+    try:
+        return _with(story, _foresee(site, job, files, ending))._replace(is_written=False)
+    except OSError as error:
+        return story._replace(trouble=f"the job's files keep it from being finished: {error}")
+
+
+def in_workers(calls: Iterable[tuple[Job, Callable[[], Any]]]) -> dict[str, Any]:
+    """By grid id, what each call returned or raised. They may touch session files, and hang."""
+    from scanner.passes.workers import Steps, Workers
+
+    answers: dict[str, Any] = {}
+
+    def steps(job: Job, call: Callable[[], Any]) -> Steps:
+        try:
+            answers[job.grid_id] = yield call
+        except OSError as error:
+            answers[job.grid_id] = error
+
+    with closing(Workers()) as workers:
+        for job, call in calls:
+            answers[job.grid_id] = TimeoutError(f"{job.session_dir} gave no answer")
+            workers.add(job.grid_id, job, steps(job, call))
+        workers.finish()
+    return answers
+
+
+def _with(story: Story, outcome: Outcome | None) -> Story:
+    return story._replace(outcome=outcome, limits=outcome.limits if outcome else story.limits)
+
+
+def _grid_id(site: Site, store: Store, name: str) -> str:
+    """A batch id may have been used before, so the job that had it last is taken."""
+    control, backend = site.controls[0], site.backend
+    grid_id = name.rstrip("/").rpartition("/")[2]
+    if grid_id and control.find(grid_id):
+        return grid_id
+    if batch_id := backend.batch_id(name) or backend.batch_id(name.partition(".")[0]):
+        tracked = control.to_ask_about().values()
+        likely = (control.find(job.grid_id) for job in tracked if job.batch_id == batch_id)
+        found = _holder(control, batch_id, filter(None, likely))
+        found = found or next((each.grid_id for each in store.newest(1, batch_id=batch_id)), "")
+        every = (files for each in STATE_DIRS for files in past_jobs.files_in(control, each))
+        if found := found or _holder(control, batch_id, every):
+            return found
+    if store.newest(1, grid_id=grid_id):
+        return grid_id
+    past = store.problem or "none among the recent results"
+    raise ConfigError(f"no job {name[:120]!r} in {control.path}, and {past}")
+
+
+def _holder(control: ControlDir, batch_id: str, candidates: Iterable[JobFiles]) -> str:
+    jobs = map(control.read_local, candidates)
+    holders = [(job.accepted_at, job.grid_id) for job in jobs if job and job.batch_id == batch_id]
+    return max(holders)[1] if holders else ""
+
+
+def _foresee(site: Site, job: Job, files: JobFiles, ending: Ending | None) -> Outcome:
+    from functools import partial
+
+    from scanner.passes.judge import Case, judge
+    from scanner.passes.observer import Result
+
+    control = site.controls[0]
+    current = control.refresh(job.grid_id, job.batch_id)
+    job = current.job if current else job
+    case = Case(job, files, ending, type(site.backend), site.default_memory_mb)
+    (answer,) = in_workers([(job, partial(judge, case, write=False))]).values()
+    if isinstance(answer, OSError):
+        raise answer
+    return outcome_of(Result(control.path, job, ending, answer), written_at=None)
+
+
+def _from_files(control: ControlDir, job: Job, files: JobFiles, limits: Limits) -> Outcome | None:
+    """For a result that the store does not have: it is old, or lost, or another scanner's."""
+    *remarks, result = past_jobs.our_remarks(files, control.lrms, job.batch_id) or [""]
+    state = past_jobs.state_in(files)
+    is_taken = state not in IN_BATCH_SYSTEM
+    if result:
+        line = past_jobs.parse_line(result.removeprefix("Result: "))
+    elif state == "DELETED":
+        return None
+    elif is_taken:
+        line = past_jobs.line_taken(files)
+    else:
+        line = past_jobs.parse_line(past_jobs.read(files, "lrms_done"))
+    findings = [each.removeprefix(_FINDING) for each in remarks if each.startswith(_FINDING)]
+    notes = [each for each in remarks if not each.startswith((_FINDING, *_SHARES))]
+    diag = past_jobs.read(files, "diag") if is_taken else ""
+    hosts = {each[9:].rpartition("@")[2] for each in diag.split("\n") if each[:9] == "nodename="}
+    return Outcome(
+        past_jobs.written_at(files, "diag" if is_taken else "lrms_done"),
+        job.grid_id,
+        job.batch_id,
+        line.code,
+        one_line(line.message, 600),
+        finding="".join(findings),
+        notes="\n".join(notes if result else ["This result is not arcscan's."]),
+        hosts="\n".join(sorted(one_line(host, 100) for host in hosts)),
+        **past_jobs.accounted(diag),  # type: ignore[arg-type]
+        **{f"limit_{name}": value for name, value in limits._asdict().items()},
+    )
