@@ -6,7 +6,7 @@ The values are named tuples because a pass makes one for every job, and imports 
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from enum import Enum
 from typing import ClassVar, NamedTuple, Protocol, runtime_checkable
 
@@ -62,14 +62,26 @@ class Listed(NamedTuple):
 
 
 class Cause(Enum):
+    """What happened, as the operator reads and counts it."""
+
     EXITED = "exited"
     SIGNALLED = "signalled"
     OVER_LIMIT = "over_limit"
-    KILLED = "killed"  # for a reason that nobody named: the verdict may infer a limit
+    KILLED = "killed"  # for a reason that nobody named
     CANCELLED = "cancelled"
     EVICTED = "evicted"
     NODE_FAILURE = "node_failure"
     NEVER_STARTED = "never_started"
+    FAILED = "failed"  # the batch system calls it a failure, and gives no code and no reason
+    UNKNOWN = "unknown"  # it is over, and nobody recorded how
+
+
+class WrapperDecides(Enum):
+    """When the exit code that ARC's wrapper recorded outranks the batch system's cause."""
+
+    ALWAYS = "always"
+    ON_SUCCESS = "on success"  # only a 0: the script may have run to its end in spite of the cause
+    NEVER = "never"
 
 
 class Limit(Enum):
@@ -125,11 +137,49 @@ class Ending(NamedTuple):
     hold_reason: str = ""
     usage: Usage = Usage()
     record: str = ""  # the whole record, for the errors file
+    # None is ALWAYS after EXITED, SIGNALLED, KILLED and UNKNOWN, and NEVER after the others.
+    wrapper_decides: WrapperDecides | None = None
 
 
 class NoRecord(Enum):
     NOT_YET = "not yet"
     NEVER = "never"
+
+
+class Provisional(NamedTuple):
+    """The job is over, and a better account of its end may still come.
+
+    The scanner keeps the ending, also across restarts, and asks accounting() at each pass. It
+    uses the ending once the wait is over or no record can come, and drops it if the job is listed
+    again.
+    """
+
+    ending: Ending | None = None
+    wait_s: float | None = None  # from the job's first such answer; `accounting_wait` caps it
+    reason: str = ""  # something that the operator should know, for the log
+
+
+def foreign_record(
+    job: Job, uid: int | None, submitted_at: float | None, *, first_attempt: bool = False
+) -> Provisional | None:
+    """None if a record under the job's batch id is the job's own; else the answer to give.
+
+    Batch ids are used again, and a job's owner can forge one. A later attempt may have been
+    submitted at any time after the first.
+    """
+    if uid != job.uid:
+        return Provisional()
+    if submitted_at is None:
+        return None
+    early_s = job.accepted_at - submitted_at
+    late_s = submitted_at - job.submitted_by if first_attempt and job.submitted_by else 0
+    if max(early_s, late_s) <= CLOCK_SKEW_S:
+        return None
+    when = "before A-REX accepted" if early_s > late_s else "after A-REX submitted"
+    return Provisional(
+        reason=f"a record under its id is set aside: it is from {max(early_s, late_s):.0f} s "
+        f"{when} the job. The id was used twice, or there is clock skew between the hosts"
+    )
 
 
 class Backend:
@@ -161,12 +211,15 @@ class Backend:
         is_number = local_id.isascii() and local_id.isdigit() and len(local_id) < 19
         return (local_id.lstrip("0") or "0") if is_number else None
 
-    def queue(self, jobs: Sequence[Job]) -> Mapping[str, Listed | Ending]:
+    def queue(self, jobs: Sequence[Job]) -> Mapping[str, Listed | Ending | Provisional]:
         """By grid id, those of the jobs that are listed. To leave one out says that it is gone."""
         raise NotImplementedError
 
-    def accounting(self, jobs: Sequence[Job]) -> Mapping[str, Ending | NoRecord]:
-        """By grid id, an answer for each of the jobs, which queue() has just left out."""
+    def accounting(self, jobs: Sequence[Job]) -> Mapping[str, Ending | Provisional | NoRecord]:
+        """By grid id, an answer for each job that queue() has just left out or called provisional.
+
+        If it raises BackendUnavailable, what queue() said still stands.
+        """
         raise NotImplementedError
 
     def describe(self) -> str:
@@ -194,6 +247,8 @@ class EvidenceFile(NamedTuple):
     parse: Callable[[Job, str, float], Evidence]
     title: str = ""  # with one, the text is copied into the errors file
     only_after_failure: bool = False
+    # The batch system notes every end in it. A job that it shows no end of waits as for a record.
+    records_end: bool = False
 
 
 class Ended(NamedTuple):
@@ -205,7 +260,8 @@ class Ended(NamedTuple):
 
 
 class News(NamedTuple):
-    ended: Sequence[Ended] = ()
+    # It may be lazy: the scanner takes from it no faster than it gets results written.
+    ended: Iterable[Ended] = ()
     look_now: bool = False  # asks for a full pass; the scanner spaces those out
 
 
@@ -218,14 +274,17 @@ class Watches(Protocol):
         """What has happened since the last call. It is cheap and asks no daemon.
 
         Called when one of the paths changes, with the files that did, and twice a second besides,
-        since a network filesystem sends no events.
+        since a network filesystem sends no events. Another thread may be in queue() meanwhile.
         """
 
 
 @runtime_checkable
 class Removes(Protocol):
-    def remove_held(self, jobs: Sequence[Job], held_for_s: float) -> None:
-        """Remove those that are still held and that the batch system confirms to be these jobs."""
+    def remove_held(self, jobs: Sequence[Job], held_for_s: float) -> Collection[Job] | None:
+        """Remove those that are still held and that the batch system confirms to be these jobs.
+
+        Returns the others, if there are any.
+        """
 
 
 class Node(NamedTuple):

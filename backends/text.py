@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import re
+from argparse import ArgumentTypeError
+from collections.abc import Callable
 
 from backends.base import ConfigError
 
@@ -26,6 +28,21 @@ def parse_duration(text: str) -> float:
     if seconds > _LONGEST_S:
         raise ConfigError(f"{text!r} is longer than ten years")
     return seconds
+
+
+def positive_duration(text: str) -> float:
+    seconds = parse_duration(text)
+    if not seconds:
+        raise ConfigError(f"{text!r} must be longer than zero")
+    return seconds
+
+
+def duration_argument(text: str, parse: Callable[[str], float] = positive_duration) -> float:
+    """For argparse's `type`."""
+    try:
+        return parse(text)
+    except ConfigError as error:
+        raise ArgumentTypeError(str(error)) from None
 
 
 def printable(text: str) -> str:

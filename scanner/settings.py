@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from backends import registry
 from backends.base import ConfigError
-from backends.text import parse_duration
+from backends.text import parse_duration, positive_duration
 from scanner.arc.config import read_config_text
 
 DEFAULT_PATH = "/etc/arcscan.conf"
@@ -27,13 +27,6 @@ class Settings(NamedTuple):
     backend_options: tuple[tuple[str, str], ...] = ()
     # (name, value, "file, line N") for each line of [schedule].
     schedule: tuple[tuple[str, str, str], ...] = ()
-
-
-def positive_duration(text: str) -> float:
-    seconds = parse_duration(text)
-    if not seconds:
-        raise ConfigError(f"{text!r} must be longer than zero")
-    return seconds
 
 
 def _absolute_path(text: str) -> str:

@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from backends.base import BackendUnavailable, Cause, Ending, Listed, NoRecord
+from backends.base import BackendUnavailable, Cause, Ending, Listed, NoRecord, Provisional
 from tests.waiting import wait_for
 
 
@@ -30,11 +30,20 @@ class System:
         raise NotImplementedError
 
 
+def answer_for(backend, job):
+    """Ask once, as a pass does."""
+    answer = backend.queue([job]).get(job.grid_id)
+    if answer is None or isinstance(answer, Provisional):
+        record = backend.accounting([job])[job.grid_id]
+        return (answer and answer.ending) if answer and record is NoRecord.NEVER else record
+    return answer
+
+
 def ending_of(backend, job, seconds=120):
     """Ask as the scanner does, until there is a final answer."""
 
     def final():
-        answer = backend.queue([job]).get(job.grid_id) or backend.accounting([job])[job.grid_id]
+        answer = answer_for(backend, job)
         return isinstance(answer, Ending) and answer
 
     return wait_for(final, seconds, f"job {job.batch_id} to end", every=0.2)
@@ -94,8 +103,8 @@ class BackendContract:
         later = job._replace(grid_id="laterjob0000", accepted_at=int(time.time()) + 3600)
         foreign = job._replace(grid_id="foreignjob00", uid=65534)
         for other in later, foreign:
-            answer = system.backend.queue([other]).get(other.grid_id)
-            answer = answer or system.backend.accounting([other])[other.grid_id]
+            answer = answer_for(system.backend, other)
+            answer = answer.ending if isinstance(answer, Provisional) else answer
             assert not isinstance(answer, Ending) or answer.exit_code is None
 
     def test_a_cancelled_job_is_never_a_success(self, system):

@@ -11,7 +11,8 @@ from typing import Any, cast
 
 from backends.base import BackendUnavailable
 from backends.commands import Command, Context, Report
-from scanner.cli.words import labelled, moment, some, span, time_argument
+from backends.text import duration_argument
+from scanner.cli.words import labelled, moment, some, span
 from scanner.passes.look import no_answer
 from scanner.reports.compare import RESULT, Comparison, Side, Trial
 from scanner.site import Site
@@ -31,7 +32,7 @@ _TITLES = {
 
 def _add_arguments(parser: ArgumentParser) -> None:
     def add_time(flag: str, effect: str, **more: Any) -> None:
-        parser.add_argument(flag, metavar="TIME", type=time_argument, help=effect, **more)
+        parser.add_argument(flag, metavar="TIME", type=duration_argument, help=effect, **more)
 
     add_time("--since", "take the jobs that finished in this long (default: 1h)", default=3600.0)
     parser.add_argument(

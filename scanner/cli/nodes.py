@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any, cast
 
 from backends.base import BackendUnavailable, ConfigError, KnowsNodes, Node
 from backends.commands import Command, Context, Gauge, Report, Table
-from backends.text import one_line
-from scanner.cli.words import labelled, some, span, table, time_argument
+from backends.text import duration_argument, one_line
+from scanner.cli.words import labelled, some, span, table
 from scanner.history.store import Store
 from scanner.passes.look import no_answer
 from scanner.reports.nodes import Ended, Host, assess
@@ -28,7 +28,7 @@ def _add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--since",
         metavar="TIME",
-        type=time_argument,
+        type=duration_argument,
         default=86400.0,
         help="count the endings of this long (default: 1d)",
     )

@@ -7,15 +7,13 @@ import gc
 import os
 import signal
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import closing
 from functools import partial
 
-from backends.base import ConfigError
-from backends.text import parse_duration
+from backends.text import duration_argument, parse_duration
 from scanner import __version__
 from scanner.cli.common import add_file_arguments, exit_status
-from scanner.settings import positive_duration
 from scanner.site import Site
 
 
@@ -65,29 +63,19 @@ def argument_parser(program: str) -> argparse.ArgumentParser:
     add(
         "--interval",
         metavar="TIME",
-        type=_argument(positive_duration),
+        type=duration_argument,
         help="between full passes (default: 60s)",
     )
     add(
         "--accounting-wait",
         metavar="TIME",
-        type=_argument(parse_duration),
+        type=partial(duration_argument, parse=parse_duration),
         help="how long a job that has gone waits for its record (default: 10m)",
     )
     add("--daemon", action="store_true", help="detach, and log to A-REX's helperlog")
     add("--pidfile", metavar="FILE", help="keep the process id in this file")
     add("--version", action="version", version=f"arcscan {__version__}")
     return parser
-
-
-def _argument(parse: Callable[[str], float]) -> Callable[[str], float]:
-    def checked(text: str) -> float:
-        try:
-            return parse(text)
-        except ConfigError as error:
-            raise argparse.ArgumentTypeError(str(error)) from None
-
-    return checked
 
 
 def _run(site: Site, args: argparse.Namespace) -> int:

@@ -12,7 +12,8 @@ from typing import Any, cast
 
 from backends.base import Job, Listed, NoRecord, State
 from backends.commands import Command, Context, Report, Table
-from scanner.cli.words import ago, labelled, some, span, table, time_argument
+from backends.text import duration_argument
+from scanner.cli.words import ago, labelled, some, span, table
 from scanner.history.store import Store
 from scanner.history.totals import LastPass
 from scanner.passes.ledger import load_ledger
@@ -31,7 +32,7 @@ def _add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--interval",
         metavar="TIME",
-        type=time_argument,
+        type=duration_argument,
         default=5.0,
         help="with --watch, between two looks (default: 5s)",
     )

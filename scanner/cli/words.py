@@ -5,13 +5,10 @@ from __future__ import annotations
 import os
 import sys
 import time
-from argparse import ArgumentTypeError
 from collections.abc import Iterable, Sequence
 
-from backends.base import ConfigError
 from backends.commands import Table
 from backends.text import one_line
-from scanner.settings import positive_duration
 
 TABLE_WIDTH = 80
 
@@ -59,10 +56,3 @@ def table(title: str, columns: list[str], rows: Iterable[Sequence[object]]) -> T
     taken = sum(max(map(len, column)) + 2 for column in list(zip(columns, *cells))[:-1])
     room = max(TABLE_WIDTH - taken, 12)
     return Table(columns, [[*row[:-1], one_line(row[-1], room)] for row in cells], title)
-
-
-def time_argument(text: str) -> float:
-    try:
-        return positive_duration(text)
-    except ConfigError as error:
-        raise ArgumentTypeError(str(error)) from None

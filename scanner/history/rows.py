@@ -17,7 +17,6 @@ CAUSES = (
     EXIT_CODE,
     *(f"over_{limit.value}" for limit in Limit),
     *(cause.value for cause in Cause if cause is not Cause.EXITED),
-    UNKNOWN,
 )
 _MOST_HOSTS = 32
 

@@ -10,8 +10,9 @@ from typing import NamedTuple
 
 from backends.base import ConfigError
 from backends.commands import Command
+from backends.text import positive_duration
 from scanner.cli.main import command_parser, find_command
-from scanner.settings import Settings, positive_duration
+from scanner.settings import Settings
 
 _SHORTEST_DEADLINE_S, _LONGEST_DEADLINE_S = 60, 600
 
