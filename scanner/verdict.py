@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from signal import Signals
 from typing import NamedTuple
 
-from backends.base import Cause, Ending, Limit, Limits, Usage
+from backends.base import Cause, Ending, Limit, Limits, Usage, WrapperDecides
 from backends.text import one_line
 
 OVER_LIMIT_CODE = 271
@@ -20,7 +20,9 @@ _PLAIN_WORDS = {
     Cause.EVICTED: "Job was evicted",
     Cause.NODE_FAILURE: "Node fail",
     Cause.NEVER_STARTED: "Job never started",
+    Cause.FAILED: "Job failed",
 }
+_WRAPPER_DECIDES_AFTER = {Cause.EXITED, Cause.SIGNALLED, Cause.KILLED, Cause.UNKNOWN}
 
 
 class Wrapper(NamedTuple):
@@ -49,6 +51,7 @@ class Verdict(NamedTuple):
     payload_code: int | None
     usage: Usage
     limits: Limits
+    notes: tuple[str, ...] = ()  # for the errors file
 
     @property
     def line(self) -> str:
@@ -91,33 +94,49 @@ def decide(
     missing_words: str = "Job failed with unknown exit code",
 ) -> Verdict:
     """The first rule that matches wins. `ending` is None if the batch system has no record."""
-    known = ending or Ending(Cause.KILLED)
+    known = ending or Ending(Cause.UNKNOWN)
     usage = merge_usage(known.usage, wrapper.usage, request.cores)
     limits = Limits(*(enforced or asked for enforced, asked in zip(known.limits, request.limits)))
     payload_code = wrapper.exit_code
     if payload_code is None and known.cause is Cause.EXITED:
         payload_code = known.exit_code
+    notes: list[str] = []
 
     def result(code: int, cause: Cause | None, *parts: str, limit: Limit | None = None) -> Verdict:
         message = one_line("; ".join(filter(None, parts)), MOST_MESSAGE_CHARACTERS)
         inferred = limit is not None and known.cause is not Cause.OVER_LIMIT
-        return Verdict(code, message, cause, limit, inferred, payload_code, usage, limits)
+        return Verdict(
+            code, message, cause, limit, inferred, payload_code, usage, limits, tuple(notes)
+        )
+
+    def exited(code: int) -> Verdict:
+        return result(code, Cause.EXITED, f"Job failed with exit code {code}" if code else "")
 
     held = known.hold_reason and f"held: {known.hold_reason}"
-    share = _limit_that_fired(request, ending, wrapper, list(shares(usage, limits)))
+    own_code = _deciding_code(request, known, wrapper)
+    # A payload that died of the batch system's signal says nothing of why it was sent.
+    if own_code is not None and not (known.signal and own_code > 128):
+        if own_code == 0 and known.cause not in (Cause.EXITED, Cause.UNKNOWN):
+            said = known.words or (
+                f"over {known.limit.value}" if known.limit else known.cause.value
+            )
+            notes.append(f"The job ran to its end and succeeded. The batch system said: {said}")
+        return exited(own_code)
+    share = _limit_that_fired(request, known, list(shares(usage, limits)))
     if share:
         detail = known.words if known.cause is Cause.OVER_LIMIT else ""
         parts = f"job killed: {share.limit.value}", held or str(share), detail
         return result(OVER_LIMIT_CODE, Cause.OVER_LIMIT, *parts, limit=share.limit)
     if known.cause is Cause.OVER_LIMIT:
         return result(OVER_LIMIT_CODE, known.cause, "job killed: over a limit", known.words, held)
+    if request.cancelling and known.cause in (Cause.KILLED, Cause.UNKNOWN):
+        return result(FAILURE_CODE, Cause.CANCELLED, _PLAIN_WORDS[Cause.CANCELLED], held)
     if known.cause in _PLAIN_WORDS:
         return result(FAILURE_CODE, known.cause, known.words or _PLAIN_WORDS[known.cause], held)
-    if request.cancelling and known.cause is Cause.KILLED and not _ended_by_itself(known, wrapper):
-        return result(FAILURE_CODE, Cause.CANCELLED, _PLAIN_WORDS[Cause.CANCELLED], held)
-    if payload_code is not None:
-        failure = f"Job failed with exit code {payload_code}" if payload_code else ""
-        return result(payload_code, Cause.EXITED, failure)
+    if own_code is not None:
+        return exited(own_code)
+    if known.cause is Cause.EXITED and known.exit_code is not None:
+        return exited(known.exit_code)
     if known.signal:
         name = _signal_name(known.signal)
         words = known.words or f"Job was killed by {name}"
@@ -125,6 +144,18 @@ def decide(
     if known.exit_code:
         return result(known.exit_code, known.cause, f"Job failed with exit code {known.exit_code}")
     return result(FAILURE_CODE, ending and known.cause, known.words or missing_words, held)
+
+
+def _deciding_code(request: Request, ending: Ending, wrapper: Wrapper) -> int | None:
+    """The wrapper's exit code, if it outranks the batch system's cause."""
+    rule = ending.wrapper_decides
+    if ending.cause is Cause.CANCELLED:
+        return None
+    if rule is WrapperDecides.ALWAYS or (rule is None and ending.cause in _WRAPPER_DECIDES_AFTER):
+        return wrapper.exit_code
+    if rule is WrapperDecides.ON_SUCCESS and wrapper.exit_code == 0 and not request.cancelling:
+        return 0
+    return None
 
 
 def merge_usage(batch: Usage, wrapper: Usage, requested_cores: int | None) -> Usage:
@@ -165,27 +196,16 @@ def _cpu_to_account(
     return batch.user_cpu_s or 0, batch.system_cpu_s or 0
 
 
-def _limit_that_fired(
-    request: Request, ending: Ending | None, wrapper: Wrapper, candidates: list[Share]
-) -> Share | None:
-    if ending is None:
-        return None
+def _limit_that_fired(request: Request, ending: Ending, candidates: list[Share]) -> Share | None:
     if ending.cause is Cause.OVER_LIMIT and ending.limit:
         candidates = [share for share in candidates if share.limit is ending.limit]
     elif ending.cause is Cause.OVER_LIMIT:
         candidates = [share for share in candidates if share.ratio]
-    elif ending.cause is Cause.KILLED and not (
-        request.cancelling or _ended_by_itself(ending, wrapper)
-    ):
+    elif ending.cause is Cause.KILLED and not request.cancelling:
         candidates = [share for share in candidates if share.ratio > _SUSPECT_SHARE[share.limit]]
     else:
         return None
     return max(candidates, key=lambda share: share.ratio, default=None)
-
-
-def _ended_by_itself(ending: Ending, wrapper: Wrapper) -> bool:
-    """The wrapper saw the payload exit, and it was not the batch system's signal that did it."""
-    return wrapper.exit_code is not None and not (ending.signal and wrapper.exit_code > 128)
 
 
 def _signal_name(number: int) -> str:

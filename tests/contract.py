@@ -76,7 +76,7 @@ class BackendContract:
         answer = (
             listing.get(unknown.grid_id) or system.backend.accounting([unknown])["unknownjob00"]
         )
-        assert isinstance(answer, NoRecord) or answer.cause is Cause.KILLED
+        assert isinstance(answer, NoRecord) or answer.cause is Cause.UNKNOWN
 
     def test_jobs_that_claim_one_id_are_both_answered(self, system, live_job):
         impostor = live_job._replace(grid_id="impostorjob0")
@@ -95,7 +95,7 @@ class BackendContract:
                 assert ending.usage.hosts
                 assert ending.record
             else:
-                assert (ending.cause, ending.exit_code) == (Cause.KILLED, None)
+                assert (ending.cause, ending.exit_code) == (Cause.UNKNOWN, None)
 
     def test_a_record_is_not_given_to_another_job(self, system):
         job = system.submit("exit 7")
@@ -112,7 +112,7 @@ class BackendContract:
         wait_for(lambda: system.backend.queue([job])[job.grid_id].state.value == "running", 120)
         system.cancel(job)
         ending = ending_of(system.backend, job._replace(cancelling=True))
-        assert ending.cause in (Cause.CANCELLED, Cause.KILLED)
+        assert ending.cause in (Cause.CANCELLED, Cause.KILLED, Cause.UNKNOWN)
 
     def test_an_outage_is_no_answer(self, system, live_job):
         with system.outage(), pytest.raises(BackendUnavailable) as raised:

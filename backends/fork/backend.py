@@ -21,7 +21,7 @@ class ForkBackend(Backend):
 
     def accounting(self, jobs: Sequence[Job]) -> Mapping[str, Ending | NoRecord]:
         """Nobody keeps a record, so the wrapper's exit code decides, if there is one."""
-        return {job.grid_id: Ending(Cause.KILLED, "Job died unexpectedly") for job in jobs}
+        return {job.grid_id: Ending(Cause.UNKNOWN, "Job died unexpectedly") for job in jobs}
 
     def describe(self) -> str:
         return f"processes on {os.uname().nodename}"

@@ -58,6 +58,7 @@ def judge(case: Case, write: bool) -> Judgement:
     unwritable = session.append_to_diag(job, diag_block) if write else ""
 
     notes = [f"Finding: {finding}"] if finding else []
+    notes += verdict.notes
     if case.ending is None:
         notes.append("The batch system has no record of this job: its usage may be incomplete.")
     if verdict.inferred:

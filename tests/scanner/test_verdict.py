@@ -128,7 +128,12 @@ def test_any_verdict(request_, ending, wrapper):
     assert bool(verdict.code) == bool(verdict.message)
     if verdict.code == 0:
         assert wrapper.exit_code == 0 or (ending.cause, ending.exit_code) == (Cause.EXITED, 0)
-        assert not ending or ending.cause in (Cause.EXITED, Cause.SIGNALLED, Cause.KILLED)
+        assert not ending or ending.cause in (
+            Cause.EXITED,
+            Cause.SIGNALLED,
+            Cause.KILLED,
+            Cause.UNKNOWN,
+        )
     if verdict.inferred:
         assert ending.cause is Cause.KILLED and not request_.cancelling
     for source in filter(None, [ending and ending.usage, wrapper.usage]):
