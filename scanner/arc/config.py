@@ -18,6 +18,8 @@ _BLOCK = re.compile(r"\[([^\[\]]+)\]")
 _OPTION = re.compile(r"([^=\[\]\s#][^=\[\]\s]*)\s*(?:=\s*(.*))?")
 _SUBSTITUTIONS = ("$VAR{", "$EXEC{", "$EVAL{")
 _OTHER_OPTIONS = ("controldir", "helperlog", "shared_filesystem", "defaultmemory")
+# Of these, every value is kept, each on a line.
+_REPEATED_OPTIONS = ("vomsless_vo",)
 
 Blocks = dict[str, dict[str, str]]
 
@@ -108,7 +110,9 @@ def parse_blocks(text: str) -> Blocks:
             kind, colon, name = header[1].partition(":")
             options = blocks[kind + colon + name.strip()] = {}
         elif option := _OPTION.fullmatch(line):
-            options[option[1].lower()] = option[2] or ""
+            key, value = option[1].lower(), option[2] or ""
+            is_repeat = key in _REPEATED_OPTIONS and key in options
+            options[key] = f"{options[key]}\n{value}" if is_repeat else value
     return blocks
 
 
