@@ -11,6 +11,7 @@ class Table(NamedTuple):
     columns: Sequence[str]
     rows: Iterable[Sequence[object]]  # None is shown as "-"
     title: str = ""
+    brief: bool = False  # the last column is cut to fit, instead of being wrapped
 
 
 class Gauge(NamedTuple):

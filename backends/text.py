@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import time
 from argparse import ArgumentTypeError
 from collections.abc import Callable
 
@@ -43,6 +44,25 @@ def duration_argument(text: str, parse: Callable[[str], float] = positive_durati
         return parse(text)
     except ConfigError as error:
         raise ArgumentTypeError(str(error)) from None
+
+
+def span(seconds: float) -> str:
+    for unit_s, unit in ((86400, "d"), (3600, "h"), (60, "min")):
+        if seconds >= 2 * unit_s or (seconds and not seconds % unit_s):
+            return f"{seconds // unit_s:.0f} {unit}"
+    return f"{max(seconds, 0):.0f} s"
+
+
+def ago(instant: float) -> str:
+    return f"{span(time.time() - instant)} ago"
+
+
+def moment(instant: float) -> str:
+    return time.strftime("%Y-%m-%d %H:%M:%S UTC", time.gmtime(instant))
+
+
+def some(count: int, noun: str) -> str:
+    return f"{count} {noun}{'' if count == 1 else 's'}"
 
 
 def printable(text: str) -> str:

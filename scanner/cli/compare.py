@@ -11,8 +11,8 @@ from typing import Any, cast
 
 from backends.base import BackendUnavailable
 from backends.commands import Command, Context, Report
-from backends.text import duration_argument
-from scanner.cli.words import labelled, moment, some, span
+from backends.text import duration_argument, moment, some, span
+from scanner.cli.tables import labelled
 from scanner.passes.look import no_answer
 from scanner.reports.compare import RESULT, Comparison, Side, Trial
 from scanner.site import Site

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from typing import cast
 
 from backends.commands import Command, Context, Report
-from scanner.cli.words import labelled
+from scanner.cli.tables import labelled
 from scanner.reports.doctor import FAILED, OK, WARNING, run_checks
 from scanner.site import Site
 

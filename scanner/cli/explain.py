@@ -11,8 +11,9 @@ from typing import cast
 
 from backends.base import Limit, Listed, NoRecord, State, Usage
 from backends.commands import Command, Context, Report, Table
+from backends.text import ago, moment, some, span
 from scanner.arc import past_jobs
-from scanner.cli.words import ago, labelled, moment, some, span, table
+from scanner.cli.tables import labelled
 from scanner.history.rows import Outcome
 from scanner.history.store import Store
 from scanner.passes.ledger import key_of, load_ledger
@@ -73,7 +74,7 @@ def _run(args: Namespace, context: Context) -> Iterator[Report]:
     shown: list[Table | str] = [labelled(head)]
     rows = [_share_row(share) for share in shares(used, story.limits) if any(share[2:])]
     if rows:
-        shown.append(table("", ["Resource", "Requested", "Used", "Share"], rows))
+        shown.append(Table(["Resource", "Requested", "Used", "Share"], rows, brief=True))
     if files:
         shown.append(labelled([("Session", data["session_dir"]), ("Errors", data["errors_file"])]))
     warnings = list(filter(None, [story.trouble, store.problem]))

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any, cast
 
 from backends.base import BackendUnavailable, ConfigError, KnowsNodes, Node
 from backends.commands import Command, Context, Gauge, Report, Table
-from backends.text import duration_argument, one_line
-from scanner.cli.words import labelled, some, span, table
+from backends.text import duration_argument, one_line, some, span
+from scanner.cli.tables import labelled
 from scanner.history.store import Store
 from scanner.passes.look import no_answer
 from scanner.reports.nodes import Ended, Host, assess
@@ -68,7 +68,7 @@ def _run(args: Namespace, context: Context) -> Iterator[Report]:
     shown: list[Table | str] = [labelled(head)]
     if listed:
         columns = ["Host", "Health", "Done", "Faults", "Batch system"]
-        shown.append(table("", columns, map(_row, listed)))
+        shown.append(Table(columns, map(_row, listed), brief=True))
     if len(listed) < len(hosts):
         shown.append(f"--all lists the other {len(hosts) - len(listed)}, none of which is worse.")
     faults = [
@@ -77,7 +77,7 @@ def _run(args: Namespace, context: Context) -> Iterator[Report]:
         for fault in host.faults
     ]
     if faults:
-        shown.append(table("Faults", ["Host", "Jobs", "Fault"], faults))
+        shown.append(Table(["Host", "Jobs", "Fault"], faults, "Faults", brief=True))
     data = {
         "ok": len(hosts) - len(bad),
         "ko": len(bad),

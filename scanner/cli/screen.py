@@ -5,12 +5,12 @@ from __future__ import annotations
 import time
 from collections.abc import Iterable, Iterator
 
-import rich.table
 from rich.console import Console, Group, RenderableType
 from rich.text import Text
 
 from backends.commands import Report
 from backends.text import one_line, printable
+from scanner.cli.tables import table_lines
 
 
 def keep_showing(reports: Iterable[Report]) -> None:
@@ -28,11 +28,4 @@ def _lines(report: Report) -> Iterator[RenderableType]:
         yield Text(one_line(warning), "bold red")
     for part in report.shown:
         yield Text()
-        if isinstance(part, str):
-            yield Text(printable(part))
-            continue
-        yield Text(part.title)
-        grid = rich.table.Table(*part.columns, box=None, pad_edge=False)
-        for row in part.rows:
-            grid.add_row(*(Text(one_line(str(cell))) for cell in row))
-        yield grid
+        yield Text(printable(part) if isinstance(part, str) else "\n".join(table_lines(part)))

@@ -12,8 +12,8 @@ from typing import Any, cast
 
 from backends.base import Job, Listed, NoRecord, State
 from backends.commands import Command, Context, Report, Table
-from backends.text import duration_argument
-from scanner.cli.words import ago, labelled, some, span, table
+from backends.text import ago, duration_argument, some, span
+from scanner.cli.tables import labelled
 from scanner.history.store import Store
 from scanner.history.totals import LastPass
 from scanner.passes.ledger import load_ledger
@@ -100,10 +100,10 @@ def report(site: Site) -> Report:
             [job.batch_id, None if waited is None else span(waited), job.grid_id]
             for job, waited in waiting[:_MOST_SHOWN]
         ]
-        shown.append(table(title, ["Job", "Waited", "Grid id"], rows))
+        shown.append(Table(["Job", "Waited", "Grid id"], rows, title, brief=True))
     if recent:
         results = [[ago(each.written_at or 0), each.batch_id, each.line] for each in recent]
-        shown.append(table("Recent results", ["When", "Job", "Result"], results))
+        shown.append(Table(["When", "Job", "Result"], results, "Recent results", brief=True))
     warnings = [found.outage and no_answer(found.outage), store.problem]
     return Report(data, shown, list(filter(None, warnings)), status=int(bool(found.outage)))
 

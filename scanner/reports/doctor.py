@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from backends import process
 from backends.base import BackendUnavailable, ConfigError
+from backends.text import ago, some
 from scanner.arc.control import ControlDir
-from scanner.cli.words import ago, some
 from scanner.history.store import Store
 from scanner.history.totals import LastPass
 from scanner.installer.state import InstallState, data_directory, installed_state, scanner_name

@@ -1,0 +1,84 @@
+"""Lays out columns. A terminal gets them fitted to its width; a pipe a line for each row."""
+
+from __future__ import annotations
+
+import os
+import sys
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import zip_longest
+
+from backends.commands import Table
+from backends.text import one_line
+
+_GAP = "  "
+_NARROWEST = 12
+_USUAL_WIDTH = 80
+# One long cell must not pad a million rows.
+_WIDEST_PADDING = 200
+
+
+def table_lines(table: Table) -> Iterator[str]:
+    if table.title:
+        yield one_line(table.title)
+    rows = [table.columns, *table.rows]
+    yield from _lay_out(rows, _cut if table.brief else _fold, only_last=table.brief)
+
+
+def labelled(pairs: Iterable[tuple[str, object]]) -> str:
+    """Labels and texts in two columns, without the pairs that have no text."""
+    rows = [(label, one_line(str(text), 1000)) for label, text in pairs if text]
+    return "\n".join(_lay_out(rows, _wrap_words, only_last=True))
+
+
+def _lay_out(
+    rows: Sequence[Sequence[object]],
+    fit: Callable[[str, int], list[str]],
+    only_last: bool,
+) -> Iterator[str]:
+    columns = [_texts([row[n] for row in rows]) for n in range(len(rows[0]) if rows else 0)]
+    widths = [min(max(map(len, column)), _WIDEST_PADDING) for column in columns]
+    lines: Iterable[tuple[str, ...]] = zip(*columns)
+    if sys.stdout.isatty() or fit is _cut:
+        _narrow(widths, first=len(widths) - 1 if only_last else 0)
+        lines = (line for row in zip(*columns) for line in _fitted(row, widths, fit))
+    layout = _GAP.join([*(f"%-{width}s" for width in widths[:-1]), "%s"])
+    return map(str.rstrip, map(layout.__mod__, lines))
+
+
+def _texts(values: Iterable[object]) -> list[str]:
+    texts = ["-" if value is None else str(value) for value in values]
+    if all(map(str.isprintable, texts)):
+        return texts
+    return [text if text.isprintable() else one_line(text, 2000) for text in texts]
+
+
+def _narrow(widths: list[int], first: int) -> None:
+    """Take from the widest of the columns from `first` on, until all fit the terminal."""
+    terminal = os.get_terminal_size(sys.stdout.fileno()).columns if sys.stdout.isatty() else 0
+    room = (terminal or _USUAL_WIDTH) - len(_GAP) * (len(widths) - 1)
+    while sum(widths) > room and (widest := max(widths[first:])) > _NARROWEST:
+        widths[widths.index(widest, first)] -= 1
+
+
+def _fitted(
+    row: Sequence[str], widths: Sequence[int], fit: Callable[[str, int], list[str]]
+) -> Iterator[tuple[str, ...]]:
+    cells = [fit(text, width) if len(text) > width else [text] for text, width in zip(row, widths)]
+    return zip_longest(*cells, fillvalue="")
+
+
+def _cut(text: str, width: int) -> list[str]:
+    return [one_line(text, width)]
+
+
+def _fold(text: str, width: int) -> list[str]:
+    from textwrap import wrap
+
+    return wrap(text, width, break_on_hyphens=False)
+
+
+def _wrap_words(text: str, width: int) -> list[str]:
+    """A path stays in one piece, so that it can be copied."""
+    from textwrap import wrap
+
+    return wrap(text, width, break_on_hyphens=False, break_long_words=False)
