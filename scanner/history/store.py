@@ -21,9 +21,15 @@ _READER_WAIT_S = 2.0
 # `site` tells apart the control directories and batch systems that share the file.
 # There is no index: results are written far more often than they are looked up.
 _SCHEMA = (
-    f"CREATE TABLE results (site, {', '.join(Outcome._fields)})",
+    """CREATE TABLE results (
+        site, written_at, grid_id, batch_id, code, message, cause, batch_words, hold_reason,
+        payload_code, finding, notes, hosts, cores, started_at, ended_at, wall_s, cpu_s,
+        resident_kb, virtual_kb, limit_wall_s, limit_cpu_s, limit_resident_kb, limit_virtual_kb
+    )""",
     "CREATE TABLE counts (site, name, value, PRIMARY KEY (site, name)) WITHOUT ROWID",
-    f"CREATE TABLE passes (site INTEGER PRIMARY KEY, {', '.join(LastPass._fields)})",
+    """CREATE TABLE passes (
+        site INTEGER PRIMARY KEY, started_at, duration_s, jobs, outage, succeeded_at
+    )""",
     "CREATE TABLE runs (site, name, ended_at, duration_s, status, gauges, UNIQUE (site, name))",
     f"PRAGMA user_version = {SCHEMA_VERSION}",
 )
@@ -50,8 +56,7 @@ class Store:
         self.problem = ""
         paths = [control.path for control in site.controls]
         configured = os.path.realpath(site.arc.control_dir)
-        name = f"{site.backend.name} {configured if configured in paths else paths[0]}"
-        self._site = zlib.crc32(os.fsencode(name))
+        self._site = site_key(site.backend.name, configured if configured in paths else paths[0])
 
     def add(
         self,
@@ -159,6 +164,10 @@ class Store:
             why = getattr(error, "strerror", error)
             self.problem = f"cannot read past results in {self.path}: {why}"
         return []
+
+
+def site_key(lrms: str, control_dir: str) -> int:
+    return zlib.crc32(os.fsencode(f"{lrms} {control_dir}"))
 
 
 def is_damage(error: Exception) -> bool:
