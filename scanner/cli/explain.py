@@ -14,7 +14,7 @@ from backends.commands import Command, Context, Report, Table
 from backends.text import ago, moment, some, span
 from scanner.arc import past_jobs
 from scanner.cli.tables import labelled
-from scanner.history.rows import Outcome
+from scanner.history.rows import ResultRow
 from scanner.history.store import Store
 from scanner.passes.ledger import key_of, load_ledger
 from scanner.passes.look import ENDED, state_of, waited_s
@@ -81,7 +81,7 @@ def _run(args: Namespace, context: Context) -> Iterator[Report]:
     yield Report(data, shown, warnings, status=int(bool(story.trouble)))
 
 
-def _verdict_lines(outcome: Outcome, is_written: bool) -> Iterator[tuple[str, object]]:
+def _verdict_lines(outcome: ResultRow, is_written: bool) -> Iterator[tuple[str, object]]:
     yield "Result" if is_written else "Result to be", outcome.line
     yield "Finding", outcome.finding
     code = outcome.payload_code

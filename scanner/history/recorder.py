@@ -9,9 +9,9 @@ from collections import deque
 from contextlib import suppress
 
 from backends.text import one_line
-from scanner.history.rows import Outcome, outcome_of
+from scanner.history.rows import ResultRow, row_of
 from scanner.history.store import Store, is_damage
-from scanner.history.totals import LastPass, count
+from scanner.history.totals import LastPass, add_to_totals
 from scanner.passes.observer import Observer, PassSummary, Result
 from scanner.settings import Settings
 from scanner.site import Site
@@ -29,7 +29,7 @@ class Recorder(Observer):
         self.counts: dict[str, float] = {}
         self.last_pass: LastPass | None = None
         self._store = Store(site)
-        self._unsaved: deque[Outcome] = deque(maxlen=_MOST_UNSAVED)
+        self._unsaved: deque[ResultRow] = deque(maxlen=_MOST_UNSAVED)
         self._saved_counts: dict[str, float] = {}
         self._saved_pass: LastPass | None = None
         self._results = 0
@@ -38,9 +38,9 @@ class Recorder(Observer):
         self._silent = bool(os.geteuid()) and site.settings.state_dir == Settings().state_dir
 
     def finished(self, result: Result) -> None:
-        outcome = outcome_of(result, time.time())
-        self._unsaved.append(outcome)
-        count(outcome, self.counts)
+        row = row_of(result, time.time())
+        self._unsaved.append(row)
+        add_to_totals(row, self.counts)
         self._results += 1
         if self._results % _BATCH == 0:
             self.idle()

@@ -21,7 +21,7 @@ CAUSES = (
 _MOST_HOSTS = 32
 
 
-class Outcome(NamedTuple):
+class ResultRow(NamedTuple):
     """Flat, because it is a row of the store."""
 
     written_at: float | None
@@ -58,19 +58,21 @@ class Outcome(NamedTuple):
 
     @property
     def limits(self) -> Limits:
-        return Limits(*self[-len(Limits._fields) :])  # type: ignore[arg-type]
+        return Limits(
+            self.limit_wall_s, self.limit_cpu_s, self.limit_resident_kb, self.limit_virtual_kb
+        )
 
     def data(self) -> dict[str, Any]:
         lists = {"notes": self.notes.splitlines(), "hosts": self.hosts.splitlines()}
         return {**self._asdict(), **lists, "line": self.line}
 
 
-def outcome_of(result: Result, written_at: float | None) -> Outcome:
+def row_of(result: Result, written_at: float | None) -> ResultRow:
     _, job, ending, judgement = result
     verdict, usage = judgement.verdict, judgement.verdict.usage
     # The job can write any host into its diag, so the batch system's come first.
     hosts = (ending and ending.usage.hosts) or usage.hosts
-    return Outcome(
+    return ResultRow(
         written_at,
         one_line(job.grid_id),
         job.batch_id,

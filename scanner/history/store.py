@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import closing, contextmanager, suppress
 from typing import Any, NamedTuple
 
-from scanner.history.rows import Outcome
+from scanner.history.rows import ResultRow
 from scanner.history.totals import LastPass
 from scanner.site import Site
 
@@ -60,7 +60,7 @@ class Store:
 
     def add(
         self,
-        outcomes: Iterable[Outcome],
+        rows: Iterable[ResultRow],
         counts: Mapping[str, float],
         last_pass: LastPass | None,
         wait_s: float,
@@ -68,8 +68,8 @@ class Store:
         """All or nothing. `counts` are added to the totals."""
         with self._writing(wait_s) as database:
             if counts:
-                gaps = ", ?" * len(Outcome._fields)
-                database.executemany(f"INSERT INTO results VALUES ({self._site}{gaps})", outcomes)
+                gaps = ", ?" * len(ResultRow._fields)
+                database.executemany(f"INSERT INTO results VALUES ({self._site}{gaps})", rows)
                 database.execute(
                     "DELETE FROM results WHERE rowid <= (SELECT max(rowid) FROM results) - ?",
                     [MOST_RESULTS],
@@ -103,10 +103,10 @@ class Store:
     def runs(self) -> list[Run]:
         return [Run(*row) for row in self._read("runs", Run._fields)]
 
-    def newest(self, most: int, **equal_to: str) -> list[Outcome]:
+    def newest(self, most: int, **equal_to: str) -> list[ResultRow]:
         rest = "".join(f"AND {field} = ? " for field in equal_to) + "ORDER BY rowid DESC LIMIT ?"
-        rows = self._read("results", Outcome._fields, rest, *equal_to.values(), most)
-        return [Outcome(*row) for row in rows]
+        rows = self._read("results", ResultRow._fields, rest, *equal_to.values(), most)
+        return [ResultRow(*row) for row in rows]
 
     def since(self, instant: float, *fields: str) -> list[Any]:
         """These fields of each result, the oldest first."""

@@ -6,7 +6,7 @@ import math
 from bisect import bisect_left
 from typing import NamedTuple
 
-from scanner.history.rows import Outcome
+from scanner.history.rows import ResultRow
 
 DELAY_BOUNDS_S = (1, 2, 5, 10, 30, 60, 120, 300, 900, 3600, math.inf)
 DELAY_SUM = "delay sum"
@@ -28,11 +28,11 @@ def delay_key(bound_s: float) -> str:
     return f"delay {bound_s}"
 
 
-def count(outcome: Outcome, counts: dict[str, float]) -> None:
-    steps: dict[str, float] = {cause_key(outcome.cause): 1}
+def add_to_totals(row: ResultRow, counts: dict[str, float]) -> None:
+    steps: dict[str, float] = {cause_key(row.cause): 1}
     # A job that was held stopped running long before it left the batch system.
-    if outcome.ended_at and outcome.written_at and not outcome.hold_reason:
-        delay_s = max(outcome.written_at - outcome.ended_at, 0)
+    if row.ended_at and row.written_at and not row.hold_reason:
+        delay_s = max(row.written_at - row.ended_at, 0)
         steps[delay_key(DELAY_BOUNDS_S[bisect_left(DELAY_BOUNDS_S, delay_s)])] = 1
         steps[DELAY_SUM] = delay_s
     for key, step in steps.items():

@@ -12,7 +12,7 @@ from scanner.arc import past_jobs
 from scanner.arc.control import ControlDir, JobFiles
 from scanner.arc.grami import read_grami, requested_limits
 from scanner.arc.past_jobs import IN_BATCH_SYSTEM, PAST_BATCH_SYSTEM, STATE_DIRS
-from scanner.history.rows import Outcome, outcome_of
+from scanner.history.rows import ResultRow, row_of
 from scanner.history.store import Store
 from scanner.passes.look import Standing, look, no_answer
 from scanner.site import Site
@@ -27,7 +27,7 @@ class Story(NamedTuple):
     files: JobFiles | None = None
     arex_state: str = ""
     standing: Standing | None = None  # asked for only while A-REX waits for a result
-    outcome: Outcome | None = None
+    outcome: ResultRow | None = None
     is_written: bool = True  # False if the outcome is what a pass would write now
     limits: Limits = Limits()
     trouble: str = ""  # what kept us from finding out more
@@ -87,7 +87,7 @@ def in_workers(calls: Iterable[tuple[Job, Callable[[], Any]]]) -> dict[str, Any]
     return answers
 
 
-def _with(story: Story, outcome: Outcome | None) -> Story:
+def _with(story: Story, outcome: ResultRow | None) -> Story:
     return story._replace(outcome=outcome, limits=outcome.limits if outcome else story.limits)
 
 
@@ -117,7 +117,7 @@ def _holder(control: ControlDir, batch_id: str, candidates: Iterable[JobFiles]) 
     return max(holders)[1] if holders else ""
 
 
-def _foresee(site: Site, job: Job, files: JobFiles, ending: Ending | None) -> Outcome:
+def _foresee(site: Site, job: Job, files: JobFiles, ending: Ending | None) -> ResultRow:
     from functools import partial
 
     from scanner.passes.judge import Case, judge
@@ -130,10 +130,10 @@ def _foresee(site: Site, job: Job, files: JobFiles, ending: Ending | None) -> Ou
     (answer,) = in_workers([(job, partial(judge, case, write=False))]).values()
     if isinstance(answer, OSError):
         raise answer
-    return outcome_of(Result(control.path, job, ending, answer), written_at=None)
+    return row_of(Result(control.path, job, ending, answer), written_at=None)
 
 
-def _from_files(control: ControlDir, job: Job, files: JobFiles, limits: Limits) -> Outcome | None:
+def _from_files(control: ControlDir, job: Job, files: JobFiles, limits: Limits) -> ResultRow | None:
     """For a result that the store does not have: it is old, or lost, or another scanner's."""
     *remarks, result = past_jobs.our_remarks(files, control.lrms, job.batch_id) or [""]
     state = past_jobs.state_in(files)
@@ -150,7 +150,7 @@ def _from_files(control: ControlDir, job: Job, files: JobFiles, limits: Limits) 
     notes = [each for each in remarks if not each.startswith((_FINDING, *_SHARES))]
     diag = past_jobs.read(files, "diag") if is_taken else ""
     hosts = {each[9:].rpartition("@")[2] for each in diag.split("\n") if each[:9] == "nodename="}
-    return Outcome(
+    return ResultRow(
         past_jobs.written_at(files, "diag" if is_taken else "lrms_done"),
         job.grid_id,
         job.batch_id,

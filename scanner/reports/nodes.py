@@ -24,7 +24,7 @@ _FAULTS = {
 
 
 class Ended(NamedTuple):
-    """The fields of an Outcome that say something about a host."""
+    """The fields of a ResultRow that say something about a host."""
 
     hosts: str
     cause: str

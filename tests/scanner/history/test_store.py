@@ -7,7 +7,7 @@ import pytest
 
 from scanner.history import store
 from scanner.history.recorder import Recorder
-from scanner.history.rows import Outcome
+from scanner.history.rows import ResultRow
 from scanner.history.totals import LastPass
 from scanner.passes.observer import PassSummary
 from scanner.site import Site
@@ -45,8 +45,8 @@ def test_it_is_bounded(ce, monkeypatch):
     monkeypatch.setattr(store, "MOST_RESULTS", 100)
     sizes = []
     for batch in range(12):
-        outcomes = [Outcome(1, f"job{batch}-{n}", str(n), 1, "x" * 200) for n in range(60)]
-        ce.store.add(outcomes, {"cause success": 60}, None, 0)
+        rows = [ResultRow(1, f"job{batch}-{n}", str(n), 1, "x" * 200) for n in range(60)]
+        ce.store.add(rows, {"cause success": 60}, None, 0)
         sizes.append(os.path.getsize(ce.store.path))
     kept = ce.store.newest(1000)
     assert (len(kept), kept[0].grid_id) == (100, "job11-59")
