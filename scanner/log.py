@@ -1,4 +1,4 @@
-"""The scanner's log, on standard error: a line for each result and for each change of fortune."""
+"""The scanner's log, on standard error: a line for each result and for each trouble."""
 
 from __future__ import annotations
 
@@ -25,14 +25,14 @@ class Log:
             os.write(sys.stderr.fileno(), line.encode())
 
     def trouble(self, subject: str, message: str) -> None:
-        """Say it once, until the subject is over()."""
+        """Say it once, until the subject is resolved()."""
         if subject not in self._troubles:
             if len(self._troubles) >= _MOST_TROUBLES:
                 self._troubles.clear()
             self._troubles.add(subject)
             self.say(message)
 
-    def over(self, subject: str, message: str = "") -> None:
+    def resolved(self, subject: str, message: str = "") -> None:
         if subject in self._troubles:
             self._troubles.remove(subject)
             if message:

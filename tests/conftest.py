@@ -36,3 +36,12 @@ def time_zone(monkeypatch):
     yield switch
     monkeypatch.undo()
     time.tzset()
+
+
+@pytest.fixture
+def clock(monkeypatch):
+    """Call it to let time pass."""
+    ahead, wall, steady = [0], time.time, time.monotonic
+    monkeypatch.setattr(time, "time", lambda: wall() + ahead[0])
+    monkeypatch.setattr(time, "monotonic", lambda: steady() + ahead[0])
+    return lambda seconds: ahead.__setitem__(0, ahead[0] + seconds)

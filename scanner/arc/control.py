@@ -35,6 +35,7 @@ class Current(NamedTuple):
     job: Job
     files: JobFiles
     has_result: bool
+    local: bytes
 
 
 class ControlDir:
@@ -84,8 +85,14 @@ class ControlDir:
             return None
         # In this order: A-REX removes a result only after it has changed the state.
         has_result = files.has_result()
-        job = self._read(grid_id, os.path.basename(files.status))
-        return Current(job, files, has_result) if job and job.batch_id == batch_id else None
+        cancelling = _IS_CANCELLING.get(read_state(files))
+        job, local = self._read_local(grid_id, files.stem, bool(cancelling))
+        is_tracked = job and cancelling is not None and job.batch_id == batch_id
+        return Current(job, files, has_result, local) if job and is_tracked else None
+
+    def awaiting_result(self, job: Job) -> Current | None:
+        current = self.refresh(job.grid_id, job.batch_id)
+        return None if current and current.has_result else current
 
     def is_cancelling(self, grid_id: str) -> bool:
         files = self.find(grid_id, _STATE_DIRS[:1])
@@ -125,7 +132,7 @@ class ControlDir:
 
     def read_local(self, files: JobFiles) -> Job | None:
         """A submitted job of ours, in any state."""
-        return self._read_local(grid_id_of(os.path.basename(files.status)), files.stem, False)
+        return self._read_local(grid_id_of(os.path.basename(files.status)), files.stem, False)[0]
 
     def _stem(self, grid_id: str, status_name: str) -> str:
         if status_name.startswith("job."):
@@ -135,7 +142,7 @@ class ControlDir:
     def _read(self, grid_id: str, status_name: str) -> Job | None:
         files = JobFiles(f"{self.processing}/{status_name}", self._stem(grid_id, status_name))
         cancelling = _IS_CANCELLING.get(read_state(files))
-        return None if cancelling is None else self._read_local(grid_id, files.stem, cancelling)
+        return None if cancelling is None else self._read_local(grid_id, files.stem, cancelling)[0]
 
     def _read_ids(self, grid_id: str, status_name: str) -> Job | None:
         """A job's state and owner matter only once the batch system has stopped listing it."""
@@ -145,7 +152,7 @@ class ControlDir:
         batch_id = self._batch_id(_value(b"\n" + local, b"\nlocalid=").decode("latin-1"))
         return Job(grid_id, batch_id, -1, -1, "", 0) if batch_id else None
 
-    def _read_local(self, grid_id: str, stem: str, cancelling: bool) -> Job | None:
+    def _read_local(self, grid_id: str, stem: str, cancelling: bool) -> tuple[Job | None, bytes]:
         try:
             descriptor = os.open(stem + "local", _READ)
             try:
@@ -154,17 +161,17 @@ class ControlDir:
             finally:
                 os.close(descriptor)
         except OSError:
-            return None
+            return None, b""
         if self._only_uid and status.st_uid != self._only_uid:
-            return None
+            return None, b""
         lrms = _value(local, b"\nlrms=")
         if lrms and lrms.lower() != self._lrms_value:
-            return None
+            return None, b""
         batch_id = self._batch_id(_value(local, b"\nlocalid=").decode("latin-1"))
         session = _value(local, b"\nsessiondir=")
         # The file is rewritten in place. If these are missing, it is being written now.
         if not batch_id or not session.startswith(b"/") or b"\0" in session:
-            return None
+            return None, b""
         root, _, name = os.fsdecode(session).rstrip("/").rpartition("/")
         return Job(
             grid_id,
@@ -176,7 +183,7 @@ class ControlDir:
             cancelling,
             status.st_mtime,
             "" if name == grid_id else name,
-        )
+        ), local[1:]
 
 
 def grid_id_of(status_name: str) -> str:

@@ -13,8 +13,8 @@ from backends.base import BackendUnavailable
 from backends.commands import Command, Context, Report
 from backends.text import duration_argument, moment, some, span
 from scanner.cli.tables import labelled
-from scanner.passes.look import no_answer
-from scanner.reports.compare import RESULT, Comparison, Side, Trial
+from scanner.passes.standings import no_answer
+from scanner.reports.compare import RESULT, Comparer, Comparison, Side
 from scanner.site import Site
 
 _MOST_SHOWN = 20
@@ -44,31 +44,30 @@ def _add_arguments(parser: ArgumentParser) -> None:
 
 
 def _run(args: Namespace, context: Context) -> Iterator[Report | bytes]:
-    trial = Trial(cast(Site, context), time.time() - args.since)
+    comparer = Comparer(cast(Site, context), time.time() - args.since)
     totals = Counter[str]()
     if args.watch or args.duration:
-        yield from _watch(trial, totals, args)
+        yield from _watch(comparer, totals, args)
         return
     try:
-        differing = _count(trial.new_comparisons(), totals)
+        differing = _count(comparer.new_comparisons(), totals)
     except BackendUnavailable as error:
         raise BackendUnavailable(no_answer(error)) from None
     listed = differing if args.all else differing[:_MOST_SHOWN]
-    shown = [*map(_text, listed), _totals_text(trial, totals, f"in the last {span(args.since)}")]
+    shown = [*map(_text, listed), _totals_text(comparer, totals, f"in the last {span(args.since)}")]
     if len(listed) < len(differing):
         shown.append(f"--all lists the other {len(differing) - len(listed)}.")
-    yield Report({"jobs": list(map(_data, differing)), **_totals_data(trial, totals)}, shown)
+    yield Report({"jobs": list(map(_data, differing)), **_totals_data(comparer, totals)}, shown)
 
 
-def _watch(trial: Trial, totals: Counter[str], args: Namespace) -> Iterator[Report | bytes]:
+def _watch(comparer: Comparer, totals: Counter[str], args: Namespace) -> Iterator[Report | bytes]:
     """The differences as they appear, then the totals."""
     stop_at, status = time.monotonic() + (args.duration or math.inf), 0
     try:
         while True:
             try:
-                # The rehearsal has said why, if the batch system gave no answer.
-                status = 0 if trial.look_ahead() else 1
-                differing = [] if status else _count(trial.new_comparisons(), totals)
+                comparer.judge_ahead()
+                status, differing = 0, _count(comparer.new_comparisons(), totals)
             except BackendUnavailable as error:
                 status, differing = 1, []
                 yield Report({"jobs": []}, warnings=[no_answer(error)])
@@ -81,7 +80,9 @@ def _watch(trial: Trial, totals: Counter[str], args: Namespace) -> Iterator[Repo
             time.sleep(max(min(args.interval, stop_at - time.monotonic()), 0))
     except KeyboardInterrupt:
         pass
-    yield Report(_totals_data(trial, totals), [_totals_text(trial, totals, "")], status=status)
+    yield Report(
+        _totals_data(comparer, totals), [_totals_text(comparer, totals, "")], status=status
+    )
 
 
 def _count(comparisons: list[Comparison], totals: Counter[str]) -> list[Comparison]:
@@ -96,15 +97,15 @@ def _count(comparisons: list[Comparison], totals: Counter[str]) -> list[Comparis
     )
 
 
-def _totals_data(trial: Trial, totals: Counter[str]) -> dict[str, Any]:
+def _totals_data(comparer: Comparer, totals: Counter[str]) -> dict[str, Any]:
     return {
         **{key: totals[key] for key in ("compared", "differing", "without_record")},
-        "finished_by_arcscan": trial.by_us,
+        "finished_by_arcscan": comparer.by_us,
         "differences": {key: totals[key] for key in _TITLES},
     }
 
 
-def _totals_text(trial: Trial, totals: Counter[str], period: str) -> str:
+def _totals_text(comparer: Comparer, totals: Counter[str], period: str) -> str:
     kinds = [f"{title.lower()} {totals[key]}" for key, title in _TITLES.items() if totals[key]]
     kinds = [kind.replace("cpu", "CPU") for kind in kinds]
     unjudged = totals["without_record"]
@@ -114,7 +115,7 @@ def _totals_text(trial: Trial, totals: Counter[str], period: str) -> str:
             ("Compared", f"{some(totals['compared'], 'job')} finished by stock {period}"),
             ("Different", f"{totals['differing']}" + (f": {', '.join(kinds)}" if kinds else "")),
             ("Left out", unjudged and no_record),
-            ("Left out", trial.by_us and f"{trial.by_us} that arcscan finished itself"),
+            ("Left out", comparer.by_us and f"{comparer.by_us} that arcscan finished itself"),
         ]
     )
 

@@ -16,9 +16,10 @@ from typing import NamedTuple
 from backends.commands import Command, Context, Report, Table
 from scanner.arc.times import format_time
 from scanner.log import Log
+from scanner.passes.apply import apply
 from scanner.passes.finish import Finisher
 from scanner.passes.observer import Observers
-from scanner.passes.scan import Scanner
+from scanner.passes.survey import survey
 from scanner.site import Site
 
 # As ARC's does, it runs the payload and records what it saw. Told to stop, it has no exit code.
@@ -35,7 +36,7 @@ _WALL_LIMIT_S = 2
 
 class _DemoJob(NamedTuple):
     grid_id: str
-    story: str
+    what_happens: str
     payload: str
     wall_limit_s: int = 3600
     ended_by: signal.Signals | None = None
@@ -73,7 +74,7 @@ def _demo(_args: Namespace, _context: Context) -> Iterator[Report]:
         _scan(Site(str(root / "arc.conf"), os.devnull))
         results = {job.grid_id: _result(root, job) for job in _JOBS}
         diag = (root / "session/overruns.diag").read_text()
-    rows = [(job.grid_id, job.story, results[job.grid_id] or "(none yet)") for job in _JOBS]
+    rows = [(job.grid_id, job.what_happens, results[job.grid_id] or "(none yet)") for job in _JOBS]
     table = Table(["Job", "What happened", "lrms_done"], rows, "Five local jobs, after one pass:")
     yield Report(
         {"results": results, "diag": diag.splitlines()},
@@ -118,7 +119,7 @@ def _scan(site: Site) -> None:
     """With no observers, so that the site's own record of results is not touched."""
     log = _Silence("demo")
     with closing(Finisher(site, log, Observers([], log))) as finisher:
-        Scanner(site, finisher, log).full_pass(site.controls)
+        apply(site, survey(site, site.controls), finisher, log)
         finisher.workers.finish()
 
 

@@ -3,25 +3,31 @@
 from __future__ import annotations
 
 from backends.commands import Report
-from scanner.service.running import rehearse
+from scanner.log import Log
+from scanner.passes.apply import log_findings
+from scanner.passes.foresee import foresee
+from scanner.passes.judge import Result
+from scanner.passes.observer import summary_of
+from scanner.passes.survey import survey
 from scanner.site import Site
 
 
 def dry_run(site: Site) -> Report:
-    summary, results = rehearse(site)
+    log, surveys = Log(f"scan-{site.backend.name}-job"), survey(site, site.controls)
+    log_findings(surveys, log)
     data, shown = [], []
-    for control_dir, job, _, judgement in sorted(results, key=lambda result: result.job):
-        line, diag = judgement.verdict.line, judgement.diag_block[1:-1]
-        data.append(
-            {
-                "control_dir": control_dir,
-                "grid_id": job.grid_id,
-                "batch_id": job.batch_id,
-                "lrms_done": line,
-                "diag": diag,
-                "notes": judgement.notes,
-            }
-        )
-        details = [f"lrms_done: {line}", *(f"diag: {each}" for each in diag), *judgement.notes]
-        shown.append("\n  ".join([f"{job.grid_id} ({job.batch_id})", *details]))
+    for found in surveys:
+        for job in found.overdue:
+            log.say(f"{job.grid_id} {job.batch_id} would be removed: it is held too long")
+        for grid_id, result in sorted(foresee(site, found).items()):
+            if not isinstance(result, Result):
+                log.say(f"{grid_id} would be left for a later pass: {result}")
+                continue
+            batch_id, judgement = result.job.batch_id, result.judgement
+            line, diag = judgement.verdict.line, judgement.diag_block[1:-1]
+            ids = {"control_dir": found.control.path, "grid_id": grid_id, "batch_id": batch_id}
+            data.append({**ids, "lrms_done": line, "diag": diag, "notes": judgement.notes})
+            details = [f"lrms_done: {line}", *(f"diag: {each}" for each in diag), *judgement.notes]
+            shown.append("\n  ".join([f"{grid_id} ({batch_id})", *details]))
+    summary = summary_of(surveys, 0, 0)
     return Report({"results": data, "jobs": summary.jobs}, shown, status=1 if summary.outage else 0)

@@ -5,21 +5,21 @@ from __future__ import annotations
 import gc
 import math
 import pwd
+import time
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 from typing import cast
 
-from backends.base import Limit, Listed, NoRecord, State, Usage
+from backends.base import Limit, Listed, State, Usage
 from backends.commands import Command, Context, Report, Table
 from backends.text import ago, moment, some, span
 from scanner.arc import past_jobs
 from scanner.cli.tables import labelled
 from scanner.history.rows import ResultRow
 from scanner.history.store import Store
-from scanner.passes.ledger import key_of, load_ledger
-from scanner.passes.look import ENDED, state_of, waited_s
+from scanner.passes.standings import ENDED, Awaiting, Written, state_of
 from scanner.reports.daemons import is_resident
-from scanner.reports.explain import Story, tell
+from scanner.reports.explain import Explanation, explain
 from scanner.site import Site
 from scanner.verdict import Share, shares
 
@@ -32,8 +32,8 @@ def _run(args: Namespace, context: Context) -> Iterator[Report]:
     gc.disable()  # as in a pass, there is no garbage worth looking for
     site = cast(Site, context)
     store = Store(site)
-    story = tell(site, store, args.id)
-    job, files, standing, outcome = story.job, story.files, story.standing, story.outcome
+    known = explain(site, store, args.id)
+    job, files, standing, outcome = known.job, known.files, known.standing, known.outcome
     listed = standing if isinstance(standing, Listed) else None
     is_held = listed and listed.state is State.HELD
     batch_state = state_of(standing) if standing else outcome and ENDED
@@ -41,44 +41,44 @@ def _run(args: Namespace, context: Context) -> Iterator[Report]:
     failure = past_jobs.read(files, "failed").strip() if files else ""
     used = outcome.used if outcome else Usage()
     data = {
-        "grid_id": story.grid_id,
+        "grid_id": known.grid_id,
         "batch_id": job.batch_id if job else outcome and outcome.batch_id,
         "owner": job and _user_name(job.uid),
         "session_dir": job and job.session_dir,
         "errors_file": files and files.path("errors"),
-        "arex_state": story.arex_state or None,
+        "arex_state": known.arex_state or None,
         "arex_failure": failure or None,
         "batch_state": batch_state,
         "batch_reason": (listed and listed.reason) or None,
         "hold_reason": hold_reason or None,
-        "requested": story.limits._asdict(),
-        "used": {name: getattr(used, name) for name in story.limits._fields},
-        "result": outcome and {**outcome.data(), "written": story.is_written},
-        "next": _next(site, story) or None,
+        "requested": known.limits._asdict(),
+        "used": {name: getattr(used, name) for name in known.limits._fields},
+        "result": outcome and {**outcome.data(), "written": known.is_written},
+        "next": _next(site, known) or None,
     }
 
     state_words = batch_state and batch_state.replace("_", " ")
     if listed and listed.reason and not is_held:
         state_words = f"{state_words} ({listed.reason})"
     head = [
-        ("Grid id", story.grid_id),
+        ("Grid id", known.grid_id),
         ("Batch id", data["batch_id"]),
         ("Owner", data["owner"]),
-        ("A-REX", story.arex_state if files else "no longer has the job"),
+        ("A-REX", known.arex_state if files else "no longer has the job"),
         ("", failure),
         ("Batch system", state_words),
         ("Hold reason", hold_reason),
-        *(_verdict_lines(outcome, story.is_written) if outcome else []),
+        *(_verdict_lines(outcome, known.is_written) if outcome else []),
         ("Next", data["next"]),
     ]
     shown: list[Table | str] = [labelled(head)]
-    rows = [_share_row(share) for share in shares(used, story.limits) if any(share[2:])]
+    rows = [_share_row(share) for share in shares(used, known.limits) if any(share[2:])]
     if rows:
         shown.append(Table(["Resource", "Requested", "Used", "Share"], rows, brief=True))
     if files:
         shown.append(labelled([("Session", data["session_dir"]), ("Errors", data["errors_file"])]))
-    warnings = list(filter(None, [story.trouble, store.problem]))
-    yield Report(data, shown, warnings, status=int(bool(story.trouble)))
+    warnings = list(filter(None, [known.trouble, store.problem]))
+    yield Report(data, shown, warnings, status=int(bool(known.trouble)))
 
 
 def _verdict_lines(outcome: ResultRow, is_written: bool) -> Iterator[tuple[str, object]]:
@@ -103,28 +103,28 @@ def _verdict_lines(outcome: ResultRow, is_written: bool) -> Iterator[tuple[str, 
         yield label, instant and f"{moment(instant)}, {ago(instant)}"
 
 
-def _next(site: Site, story: Story) -> str:
+def _next(site: Site, known: Explanation) -> str:
     """What the job is waiting for."""
-    job, standing, control, settings = story.job, story.standing, site.controls[0], site.settings
-    if job is None or story.arex_state not in past_jobs.IN_BATCH_SYSTEM or story.trouble:
+    job, standing, control, settings = known.job, known.standing, site.controls[0], site.settings
+    if job is None or known.arex_state not in past_jobs.IN_BATCH_SYSTEM or known.trouble:
         return ""
     if isinstance(standing, Listed):
         if standing.state is not State.HELD:
             return ""
-        hold = load_ledger(control).holds.get(key_of(job))
-        seen = f"First seen held {ago(hold.since)}. " if hold else ""
+        since = known.memo.held_since or time.monotonic()
+        seen = f"Seen held for {span(time.monotonic() - since)}. "
         if longest_s := settings.remove_held_after:
             return f"{seen}The scanner removes it once it has been held for {span(longest_s)}."
         return f"{seen}It stays until somebody releases or removes it."
-    if standing is None:
+    if standing is None or isinstance(standing, Written):
         return "A-REX has yet to take the result. If that lasts, run `arcscan doctor`."
     if is_resident(control) is False:
         return "A scanner's pass finishes it, but no resident one runs. Run `arcscan doctor`."
-    if standing is NoRecord.NOT_YET:
-        waited = span(waited_s(load_ledger(control), job) or 0)
+    if isinstance(standing, Awaiting):
         return (
-            f"It has left the queue, and has waited {waited} for its record. "
-            f"After {span(settings.accounting_wait)} the wrapper's diag decides."
+            f"It has left the queue, and has waited {span(standing.waited_s)} for its record. "
+            f"In {span(standing.left_s or 0)} it is finished from what is known."
+            + (standing.reason and f" Note: {standing.reason}.")
         )
     return "The next pass writes the result. If that lasts, the scanner's log says why."
 

@@ -14,13 +14,14 @@ def _run(args: Namespace, context: Context) -> Iterator[Report]:
     from scanner.history.store import Store
     from scanner.metrics import series
     from scanner.metrics.exposition import exposition, families
-    from scanner.passes.look import no_answer, survey
+    from scanner.passes.standings import no_answer
+    from scanner.reports.status import current_survey
 
     site = cast(Site, context)
-    store, found = Store(site), survey(site.backend, site.controls[0])
+    store, found = Store(site), current_survey(site)
     scheduled = {name for name, *_ in site.settings.schedule}
     gauges = [
-        *series.queue_figures(found.counts()),
+        *series.queue_figures(None if found.outage else found.counts()),
         *series.pass_figures(store.last_pass()),
         *series.site_figures(site),
         *series.scheduled_figures([run for run in store.runs() if run.name in scheduled]),
@@ -33,8 +34,9 @@ def _run(args: Namespace, context: Context) -> Iterator[Report]:
         data.setdefault(sample.name, []).append(
             {"labels": sample.labels, "value": float(sample.value)}
         )
-    warnings = list(filter(None, [found.outage and no_answer(found.outage), store.problem]))
-    yield Report(data, [exposition(every)], warnings, status=int(bool(found.outage)))
+    outage = found.outage or found.records_outage
+    warnings = list(filter(None, [outage and no_answer(outage), store.problem]))
+    yield Report(data, [exposition(every)], warnings, status=int(bool(outage)))
 
 
 COMMAND = Command("the scanner's figures as Prometheus text", lambda parser: None, _run)

@@ -13,7 +13,7 @@ from backends.commands import Command, Context, Gauge, Report, Table
 from backends.text import duration_argument, one_line, some, span
 from scanner.cli.tables import labelled
 from scanner.history.store import Store
-from scanner.passes.look import no_answer
+from scanner.passes.standings import no_answer
 from scanner.reports.nodes import Ended, Host, assess
 from scanner.site import Site
 

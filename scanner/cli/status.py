@@ -10,16 +10,15 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 from typing import Any, cast
 
-from backends.base import Job, Listed, NoRecord, State
+from backends.base import Job
 from backends.commands import Command, Context, Report, Table
 from backends.text import ago, duration_argument, some, span
 from scanner.cli.tables import labelled
 from scanner.history.store import Store
 from scanner.history.totals import LastPass
-from scanner.passes.ledger import load_ledger
-from scanner.passes.look import Survey, no_answer, survey, waited_s
+from scanner.passes.standings import STATES, Awaiting, no_answer
 from scanner.reports.daemons import is_resident
-from scanner.reports.status import HoldGroup, group_holds
+from scanner.reports.status import HoldGroup, current_survey, group_holds
 from scanner.site import Site
 
 _MOST_SHOWN = 10
@@ -59,26 +58,22 @@ def _reports(site: Site, interval_s: float) -> Iterator[Report]:
 
 def report(site: Site) -> Report:
     control, store = site.controls[0], Store(site)
-    found = survey(site.backend, control)
-    counts, resident = found.counts(), is_resident(control)
-    holds = group_holds(_held(found)) if counts and counts[State.HELD.value] else []
-    ledger = load_ledger(control)
-    waiting = [
-        (found.jobs[grid_id], waited_s(ledger, found.jobs[grid_id]))
-        for grid_id, standing in found.standings.items()
-        if standing is NoRecord.NOT_YET
-    ]
-    waiting.sort(key=lambda each: -(each[1] or 0))
+    found, resident = current_survey(site), is_resident(control)
+    counts = None if found.outage else {**dict.fromkeys(STATES, 0), **found.counts()}
+    outage, holds = found.outage or found.records_outage, group_holds(found.held())
+    waiting = sorted(found.of_kind(Awaiting), key=lambda each: -each.waited_s)
     last_pass, recent = store.last_pass(), store.newest(_MOST_SHOWN)
     data = {
         "lrms": site.backend.name,
         "control_dir": control.path,
         "resident": resident,
-        "outage": found.outage or None,
+        "outage": outage or None,
         "tracked": len(found.jobs),
         "jobs": counts,
         "held": [{"reason": each.reason, "jobs": list(map(_ids, each.jobs))} for each in holds],
-        "waiting_for_accounting": [{**_ids(job), "waited_s": waited} for job, waited in waiting],
+        "waiting_for_accounting": [
+            {**_ids(each.job), "waited_s": each.waited_s} for each in waiting
+        ],
         "last_pass": last_pass and last_pass._asdict(),
         "recent_results": [outcome.data() for outcome in recent],
     }
@@ -97,21 +92,15 @@ def report(site: Site) -> Report:
     if waiting:
         title = f"Waiting for accounting, for up to {span(site.settings.accounting_wait)}"
         rows = [
-            [job.batch_id, None if waited is None else span(waited), job.grid_id]
-            for job, waited in waiting[:_MOST_SHOWN]
+            [each.job.batch_id, span(each.waited_s), each.job.grid_id]
+            for each in waiting[:_MOST_SHOWN]
         ]
         shown.append(Table(["Job", "Waited", "Grid id"], rows, title, brief=True))
     if recent:
         results = [[ago(each.written_at or 0), each.batch_id, each.line] for each in recent]
         shown.append(Table(["When", "Job", "Result"], results, "Recent results", brief=True))
-    warnings = [found.outage and no_answer(found.outage), store.problem]
-    return Report(data, shown, list(filter(None, warnings)), status=int(bool(found.outage)))
-
-
-def _held(found: Survey) -> Iterator[tuple[Job, str]]:
-    for grid_id, standing in found.standings.items():
-        if isinstance(standing, Listed) and standing.state is State.HELD:
-            yield found.jobs[grid_id], standing.reason
+    warnings = [outage and no_answer(outage), store.problem]
+    return Report(data, shown, list(filter(None, warnings)), status=int(bool(outage)))
 
 
 def _holds_text(holds: list[HoldGroup]) -> str:

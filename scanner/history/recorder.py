@@ -12,7 +12,8 @@ from backends.text import one_line
 from scanner.history.rows import ResultRow, row_of
 from scanner.history.store import Store, is_damage
 from scanner.history.totals import LastPass, add_to_totals
-from scanner.passes.observer import Observer, PassSummary, Result
+from scanner.passes.judge import Result
+from scanner.passes.observer import Observer, PassSummary
 from scanner.settings import Settings
 from scanner.site import Site
 

@@ -8,7 +8,7 @@ from backends.base import Cause, Ending, Limit, Limits, Usage
 from backends.text import one_line
 
 if TYPE_CHECKING:
-    from scanner.passes.observer import Result
+    from scanner.passes.judge import Result
     from scanner.verdict import Verdict
 
 SUCCESS, EXIT_CODE, UNKNOWN = "success", "exit_code", "unknown"
@@ -68,7 +68,7 @@ class ResultRow(NamedTuple):
 
 
 def row_of(result: Result, written_at: float | None) -> ResultRow:
-    _, job, ending, judgement = result
+    job, ending, judgement = result.job, result.ending, result.judgement
     verdict, usage = judgement.verdict, judgement.verdict.usage
     # The job can write any host into its diag, so the batch system's come first.
     hosts = (ending and ending.usage.hosts) or usage.hosts

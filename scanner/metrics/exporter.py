@@ -106,7 +106,7 @@ class Exporter:
             place = self._site.settings.metrics_listen
             try:
                 self._endpoint = Endpoint(self._address, self.text, self._channel)
-                self._log.over("listen", f"serving metrics on {place}")
+                self._log.resolved("listen", f"serving metrics on {place}")
             except (OSError, UnicodeError) as error:
                 self._log.trouble("listen", f"cannot serve metrics on {place}: {error}")
 
@@ -119,7 +119,7 @@ class Exporter:
             why = complaint and f": {complaint}"
             self._log.trouble(subject, f"{subject} exited with {run.status}{why}")
         else:
-            self._log.over(subject, f"{subject} works again")
+            self._log.resolved(subject, f"{subject} works again")
         # The scanner reports a store that cannot be written.
         with suppress(OSError, sqlite3.Error):
             Store(self._site).put_run(run, self._names)
@@ -144,6 +144,6 @@ class Exporter:
                 os.fchmod(descriptor, 0o644)
                 write_all(descriptor, self.text().encode())
             os.rename(draft, path)
-            self._log.over("file", f"writing metrics to {path}")
+            self._log.resolved("file", f"writing metrics to {path}")
         except OSError as error:
             self._log.trouble("file", f"cannot write metrics to {path}: {error.strerror}")

@@ -15,7 +15,7 @@ from scanner.history.rows import CAUSES
 from scanner.history.store import Run
 from scanner.history.totals import DELAY_BOUNDS_S, DELAY_SUM, LastPass, cause_key, delay_key
 from scanner.installer.state import InstallState, installed_state
-from scanner.passes.look import STATES
+from scanner.passes.standings import STATES
 from scanner.reports.daemons import is_resident, why_arex_is_deaf
 from scanner.site import Site
 

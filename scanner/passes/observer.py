@@ -2,19 +2,13 @@
 
 from __future__ import annotations
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from backends.base import Ending, Job
 from scanner.log import Log
-from scanner.passes.judge import Judgement
-
-
-class Result(NamedTuple):
-    control_dir: str
-    job: Job
-    ending: Ending | None
-    judgement: Judgement
+from scanner.passes.judge import Result
+from scanner.passes.standings import Survey
 
 
 class PassSummary(NamedTuple):
@@ -23,6 +17,12 @@ class PassSummary(NamedTuple):
     # By the value of a State, with "ended" and "waiting_for_accounting".
     jobs: dict[str, int]
     outage: str = ""
+
+
+def summary_of(surveys: Sequence[Survey], started_at: float, duration_s: float) -> PassSummary:
+    counts = sum((found.counts() for found in surveys), Counter[str]())
+    outage = next(filter(None, (found.outage or found.records_outage for found in surveys)), "")
+    return PassSummary(started_at, duration_s, dict(counts), outage)
 
 
 class Observer:

@@ -12,15 +12,16 @@ from collections.abc import Iterator, Mapping
 from functools import partial
 from typing import NamedTuple
 
-from backends.base import CLOCK_SKEW_S, Ending, Job, Listed, State
+from backends.base import CLOCK_SKEW_S, BackendUnavailable, Ending, Job, Listed, State
 from backends.text import one_line
 from scanner.arc import diag, past_jobs, session
 from scanner.arc.control import JobFiles
 from scanner.arc.grami import read_grami, requested_cores, requested_limits
 from scanner.arc.past_jobs import Line, accounted
-from scanner.passes.look import Standing, look
-from scanner.reports.explain import in_workers
-from scanner.service.running import rehearse
+from scanner.passes.foresee import foresee, in_workers
+from scanner.passes.judge import Result
+from scanner.passes.ledger import Key, key_of
+from scanner.passes.survey import answers_for, survey
 from scanner.site import Site
 from scanner.verdict import Request, Verdict, decide
 
@@ -68,20 +69,23 @@ class _Finished(NamedTuple):
     diag: session.SessionFile
 
 
-class Trial:
+class Comparer:
     def __init__(self, site: Site, since: float) -> None:
         self.by_us = 0  # jobs that are passed over, because we finished them ourselves
         self._site, self._control, self._since = site, site.controls[0], since
-        self._foreseen: dict[tuple[str, str], Side] = {}
-        self._seen: set[tuple[str, str]] = set()
+        self._foreseen: dict[Key, Side] = {}
+        self._seen: set[Key] = set()
         self._has_asked = False
 
-    def look_ahead(self) -> bool:
-        """Judge the ended jobs that have no result yet. Returns whether that could be done."""
-        summary, results = rehearse(self._site)
-        for _, job, _, judgement in results:
-            self._foreseen.setdefault(job[:2], _side(judgement.verdict, judgement.diag_block))
-        return not summary.outage
+    def judge_ahead(self) -> None:
+        """Judge the ended jobs that have no result yet."""
+        (found,) = survey(self._site, [self._control])
+        if outage := found.outage or found.records_outage:
+            raise BackendUnavailable(outage)
+        for result in foresee(self._site, found).values():
+            if isinstance(result, Result):
+                side = _side(result.judgement.verdict, result.judgement.diag_block)
+                self._foreseen.setdefault(key_of(result.job), side)
 
     def new_comparisons(self) -> list[Comparison]:
         """For the jobs that the stock scanner has finished since the last call."""
@@ -91,17 +95,17 @@ class Trial:
         for each in self._finished():
             is_ours = past_jobs.our_remarks(each.files, self._control.lrms, each.job.batch_id)
             (own if is_ours else finished).append(each)
-        unjudged = [each.job for each in finished if each.job[:2] not in self._foreseen]
+        unjudged = [each.job for each in finished if key_of(each.job) not in self._foreseen]
         # At first it is asked even about nothing, so that a dead one does not pass for agreement.
-        standings = look(self._site.backend, unjudged) if unjudged or not self._has_asked else {}
+        standings = answers_for(self._site, unjudged) if unjudged or not self._has_asked else {}
         self._has_asked = True
-        self._seen.update(each.job[:2] for each in [*finished, *own])
+        self._seen.update(key_of(each.job) for each in [*finished, *own])
         self._since = max(self._since, started_at - CLOCK_SKEW_S)
         self.by_us += len(own)
         comparisons = []
         for each in finished:
             stock = Side(each.line, accounted(each.diag.text))
-            if foreseen := self._foreseen.pop(each.job[:2], None):
+            if foreseen := self._foreseen.pop(key_of(each.job), None):
                 comparisons.append(Comparison(each.job, stock, foreseen, exact=True))
             else:
                 ours = self._in_hindsight(each, standings[each.job.grid_id])
@@ -117,7 +121,7 @@ class Trial:
                 is_taken = state in past_jobs.PAST_BATCH_SYSTEM
                 at = past_jobs.written_at(files, "diag" if is_taken else "lrms_done") or 0
                 job = self._control.read_local(files) if at >= self._since else None
-                if job is None or job[:2] in self._seen:
+                if job is None or key_of(job) in self._seen:
                     continue
                 if is_taken:
                     line = past_jobs.line_taken(files)
@@ -139,7 +143,7 @@ class Trial:
             if isinstance(diags[grid_id], session.SessionFile) and still_there:
                 yield _Finished(job, files, line, diags[grid_id])
 
-    def _in_hindsight(self, finished: _Finished, standing: Standing) -> Side | None:
+    def _in_hindsight(self, finished: _Finished, standing: Listed | Ending | None) -> Side | None:
         if isinstance(standing, Listed) and standing.state is not State.ENDING:
             return Side(Line(None, f"none yet: the job is still {standing.state.value}"), {})
         if not isinstance(standing, Ending):

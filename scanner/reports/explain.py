@@ -1,12 +1,11 @@
-"""One job's story, from A-REX's files, the batch system and the store."""
+"""What is known of one job, from A-REX's files, the batch system and the store."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
-from contextlib import closing
-from typing import Any, NamedTuple
+from collections.abc import Iterable
+from typing import NamedTuple
 
-from backends.base import BackendUnavailable, ConfigError, Ending, Job, Limits, Listed, NoRecord
+from backends.base import ConfigError, Job, Limits
 from backends.text import one_line
 from scanner.arc import past_jobs
 from scanner.arc.control import ControlDir, JobFiles
@@ -14,14 +13,18 @@ from scanner.arc.grami import read_grami, requested_limits
 from scanner.arc.past_jobs import IN_BATCH_SYSTEM, PAST_BATCH_SYSTEM, STATE_DIRS
 from scanner.history.rows import ResultRow, row_of
 from scanner.history.store import Store
-from scanner.passes.look import Standing, look, no_answer
+from scanner.passes.foresee import foresee
+from scanner.passes.judge import Result
+from scanner.passes.ledger import Memo, key_of
+from scanner.passes.standings import Standing, no_answer
+from scanner.passes.survey import survey_jobs
 from scanner.site import Site
 
 _FINDING = "Finding: "
 _SHARES = ("Wall time: ", "CPU time: ", "Resident memory: ", "Virtual memory: ")
 
 
-class Story(NamedTuple):
+class Explanation(NamedTuple):
     grid_id: str
     job: Job | None = None  # None before it is submitted, and once A-REX has removed it
     files: JobFiles | None = None
@@ -30,65 +33,47 @@ class Story(NamedTuple):
     outcome: ResultRow | None = None
     is_written: bool = True  # False if the outcome is what a pass would write now
     limits: Limits = Limits()
+    memo: Memo = Memo()
     trouble: str = ""  # what kept us from finding out more
 
 
-def tell(site: Site, store: Store, name: str) -> Story:
+def explain(site: Site, store: Store, name: str) -> Explanation:
     """`name` is a grid id, a job's URL or a batch id."""
     control = site.controls[0]
     grid_id = _grid_id(site, store, one_line(name))
     files = control.find(grid_id)
     if files is None:
-        return _with(Story(grid_id), next(iter(store.newest(1, grid_id=grid_id)), None))
+        return _with(Explanation(grid_id), next(iter(store.newest(1, grid_id=grid_id)), None))
     job, state = control.read_local(files), past_jobs.state_in(files)
     limits = requested_limits(read_grami(files), site.default_memory_mb)
-    story = Story(grid_id, job, files, state, limits=limits)
+    known = Explanation(grid_id, job, files, state, limits=limits)
     if job is None:
         if not state or state in IN_BATCH_SYSTEM:
             why = f"cannot be read, is another user's, or names no {control.lrms} job"
-            return story._replace(trouble=f"{files.path('local')} {why}")
-        return story
+            return known._replace(trouble=f"{files.path('local')} {why}")
+        return known
     if state in PAST_BATCH_SYSTEM or (state in IN_BATCH_SYSTEM and files.has_result()):
         kept = store.newest(1, grid_id=grid_id, batch_id=job.batch_id)
-        return _with(story, kept[0] if kept else _from_files(control, job, files, limits))
+        return _with(known, kept[0] if kept else _from_files(control, job, files, limits))
     if state not in IN_BATCH_SYSTEM:
-        return story
-    try:
-        standing = look(site.backend, [job])[grid_id]
-    except BackendUnavailable as error:
-        return story._replace(trouble=no_answer(error))
-    story = story._replace(standing=standing)
-    if isinstance(standing, Listed) or standing is NoRecord.NOT_YET:
-        return story
-    ending = standing if isinstance(standing, Ending) else None
-    try:
-        return _with(story, _foresee(site, job, files, ending))._replace(is_written=False)
-    except OSError as error:
-        return story._replace(trouble=f"the job's files keep it from being finished: {error}")
+        return known
+    (found,) = survey_jobs(site, {control: {grid_id: job}})
+    foreseen = foresee(site, found).get(grid_id)
+    outage = found.outage or found.records_outage
+    known = known._replace(
+        standing=found.standing(grid_id),
+        memo=found.next_memos.get(key_of(job), Memo()),
+        trouble=outage and no_answer(outage),
+    )
+    if isinstance(foreseen, Result):
+        return _with(known, row_of(foreseen, written_at=None))._replace(is_written=False)
+    if foreseen:
+        return known._replace(trouble=f"the job's files keep it from being finished: {foreseen}")
+    return known
 
 
-def in_workers(calls: Iterable[tuple[Job, Callable[[], Any]]]) -> dict[str, Any]:
-    """By grid id, what each call returned or raised. They may touch session files, and hang."""
-    from scanner.passes.workers import Steps, Workers
-
-    answers: dict[str, Any] = {}
-
-    def steps(job: Job, call: Callable[[], Any]) -> Steps:
-        try:
-            answers[job.grid_id] = yield call
-        except OSError as error:
-            answers[job.grid_id] = error
-
-    with closing(Workers()) as workers:
-        for job, call in calls:
-            answers[job.grid_id] = TimeoutError(f"{job.session_dir} gave no answer")
-            workers.add(job.grid_id, job, steps(job, call))
-        workers.finish()
-    return answers
-
-
-def _with(story: Story, outcome: ResultRow | None) -> Story:
-    return story._replace(outcome=outcome, limits=outcome.limits if outcome else story.limits)
+def _with(known: Explanation, outcome: ResultRow | None) -> Explanation:
+    return known._replace(outcome=outcome, limits=outcome.limits if outcome else known.limits)
 
 
 def _grid_id(site: Site, store: Store, name: str) -> str:
@@ -115,22 +100,6 @@ def _holder(control: ControlDir, batch_id: str, candidates: Iterable[JobFiles]) 
     jobs = map(control.read_local, candidates)
     holders = [(job.accepted_at, job.grid_id) for job in jobs if job and job.batch_id == batch_id]
     return max(holders)[1] if holders else ""
-
-
-def _foresee(site: Site, job: Job, files: JobFiles, ending: Ending | None) -> ResultRow:
-    from functools import partial
-
-    from scanner.passes.judge import Case, judge
-    from scanner.passes.observer import Result
-
-    control = site.controls[0]
-    current = control.refresh(job.grid_id, job.batch_id)
-    job = current.job if current else job
-    case = Case(job, files, ending, type(site.backend), site.default_memory_mb)
-    (answer,) = in_workers([(job, partial(judge, case, write=False))]).values()
-    if isinstance(answer, OSError):
-        raise answer
-    return row_of(Result(control.path, job, ending, answer), written_at=None)
 
 
 def _from_files(control: ControlDir, job: Job, files: JobFiles, limits: Limits) -> ResultRow | None:

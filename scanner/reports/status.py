@@ -1,4 +1,4 @@
-"""Held jobs, grouped by what is wrong with them."""
+"""What `arcscan status` and `arcscan metrics` find out."""
 
 from __future__ import annotations
 
@@ -9,9 +9,24 @@ from typing import NamedTuple
 
 from backends.base import Job
 from backends.text import one_line
+from scanner.passes.standings import Survey
+from scanner.passes.survey import survey
+from scanner.site import Site
 
 # Slots, hosts, paths and figures, which differ between jobs that have the same trouble.
 _PARTICULARS = re.compile(r"[\d/@]")
+
+
+def current_survey(site: Site) -> Survey:
+    """Session files are read only for the jobs whose state depends on them."""
+    (found,) = survey(site, site.controls[:1])
+    if found.outage:
+        return found._replace(jobs=found.control.tracked())
+    if any(due.only_if for due in found.to_finish()):
+        from scanner.passes.foresee import foresee
+
+        foresee(site, found, lambda due: bool(due.only_if))
+    return found
 
 
 class HoldGroup(NamedTuple):

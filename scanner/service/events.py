@@ -7,8 +7,9 @@ import os
 import time
 from collections.abc import Sequence
 
-from backends.base import BackendUnavailable, Ended, Watches
+from backends.base import BackendUnavailable, Ended, News, Watches
 from scanner.arc.control import ControlDir, grid_id_of
+from scanner.passes.survey import due
 from scanner.service.running import Running
 
 # A short job can end before A-REX has marked it INLRMS. Its ending is kept this long.
@@ -40,21 +41,29 @@ class Events:
                 self._state_changed(by_directory[directory], grid_id_of(name))
             else:
                 theirs.append(path)
-        if self._source is None:
-            return False
         try:
-            news = self._source.news(theirs)
+            news = self._source.news(theirs) if self._source else News()
         except (OSError, BackendUnavailable) as error:
             self._running.log.trouble("news", f"results will wait for a full pass: {error}")
-            return False
+            news = News()
         for ended in news.ended:
-            if not self._running.scanner.take(ended, controls):
+            if not self._take(ended, controls):
                 self._unmatched.pop(ended.grid_id, None)
                 self._unmatched[ended.grid_id] = ended, time.monotonic()
         self._drop_old()
-        due = {instant for instant in self._look_at if instant <= time.monotonic()}
-        self._look_at -= due
-        return news.look_now or bool(due)
+        passed = {instant for instant in self._look_at if instant <= time.monotonic()}
+        self._look_at -= passed
+        return news.look_now or bool(passed)
+
+    def _take(self, ended: Ended, controls: Sequence[ControlDir]) -> bool:
+        """Returns whether there is such a job."""
+        for control in controls:
+            if current := control.refresh(ended.grid_id, ended.batch_id):
+                control.forget(ended.grid_id)
+                ready = due(current.job, ended.ending, self._running.memos.get(control, {}))
+                self._running.finisher.finish(control, ready, urgent=True)
+                return True
+        return False
 
     def _state_changed(self, control: ControlDir, grid_id: str) -> None:
         control.forget(grid_id)
@@ -62,7 +71,7 @@ class Events:
             now = math.ceil(time.monotonic())
             self._look_at.update(now + after_s for after_s in _LOOKS_AFTER_A_CANCEL_S)
         kept = self._unmatched.get(grid_id)
-        if kept and self._running.scanner.take(kept[0], [control]):
+        if kept and self._take(kept[0], [control]):
             del self._unmatched[grid_id]
 
     def _drop_old(self) -> None:

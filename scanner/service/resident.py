@@ -105,7 +105,7 @@ class Resident:
             try:
                 if locks.become_resident():
                     ours.append(control)
-                    self._log.over(subject, f"taking over {control.path}")
+                    self._log.resolved(subject, f"taking over {control.path}")
                 else:
                     self._log.trouble(subject, f"standing by: another scanner has {control.path}")
             except OSError as error:
@@ -128,7 +128,7 @@ class Resident:
             self._log.trouble("pass", f"cannot scan: {error}")
             self._back_off(str(error), interval_s)
             return
-        self._log.over("pass", "scanning again")
+        self._log.resolved("pass", "scanning again")
         self._wakeups.watch(self._events.watched_paths(self._ours))
         if summary.outage:
             self._back_off(f"no answer from the batch system: {summary.outage}", interval_s)
@@ -148,7 +148,7 @@ class Resident:
         """Take up the configuration if it has changed or SIGHUP asks for it, unless it is bad."""
         asked, self._reload_asked = self._reload_asked, False
         if asked:
-            self._log.over("configuration")
+            self._log.resolved("configuration")
         before, site = self._running.site, self._running.site.reread()
         try:
             unchanged = (site.arc, site.settings) == (before.arc, before.settings)
@@ -156,7 +156,7 @@ class Resident:
         except ConfigError as error:
             self._log.trouble("configuration", f"keeping the old configuration: {error}")
             return
-        self._log.over("configuration")
+        self._log.resolved("configuration")
         if running:
             self._running.close()
             self._take_up(running)

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Sequence
-from contextlib import closing
 
 from scanner.arc.control import ControlDir
 from scanner.log import Log
-from scanner.passes.finish import Finisher, Rehearsal
-from scanner.passes.observer import Observers, PassSummary, Result
-from scanner.passes.scan import Scanner
+from scanner.passes.apply import apply
+from scanner.passes.finish import Finisher
+from scanner.passes.ledger import Key, Memo
+from scanner.passes.observer import Observers, PassSummary, summary_of
+from scanner.passes.survey import survey
 from scanner.service.observers import observers_for
 from scanner.site import Site
 
@@ -22,10 +24,14 @@ class Running:
         self.log = log or log_for(site)
         self.observers = Observers(observers_for(site, resident), self.log)
         self.finisher = Finisher(site, self.log, self.observers)
-        self.scanner = Scanner(site, self.finisher, self.log)
+        self.memos: dict[ControlDir, dict[Key, Memo]] = {}
 
     def full_pass(self, controls: Sequence[ControlDir]) -> PassSummary:
-        summary = self.scanner.full_pass(controls)
+        started_at, start = time.time(), time.monotonic()
+        surveys = survey(self.site, controls)
+        apply(self.site, surveys, self.finisher, self.log)
+        self.memos = {found.control: found.next_memos for found in surveys}
+        summary = summary_of(surveys, started_at, time.monotonic() - start)
         self.observers.tell(lambda observer: observer.passed(summary))
         return summary
 
@@ -33,15 +39,6 @@ class Running:
         self.observers.tell(lambda observer: observer.close())
         # Last, so that a reload takes the resident's lock again before a standby can.
         self.finisher.close()
-
-
-def rehearse(site: Site) -> tuple[PassSummary, list[Result]]:
-    """What one pass would write."""
-    log = log_for(site)
-    with closing(Rehearsal(site, log)) as rehearsal:
-        summary = Scanner(site, rehearsal, log).full_pass(site.controls)
-        rehearsal.workers.finish()
-    return summary, rehearsal.results
 
 
 def log_for(site: Site) -> Log:

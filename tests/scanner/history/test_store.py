@@ -27,7 +27,7 @@ def test_results_totals_and_the_last_pass_outlive_the_scanner(ce):
     assert (newest.batch_id, older.batch_id) == ("2", "1")
     assert (newest.line, newest.hosts, newest.cpu_s) == ("0", "node7", 5)
     assert ce.store.counts()["cause success"] == 2
-    assert ce.store.last_pass().jobs == {"ended": 1}
+    assert ce.store.last_pass().jobs == {"ended": 2}  # A-REX has taken neither
     assert os.stat(ce.store.path).st_mode & 0o777 == 0o600
 
 
@@ -112,7 +112,7 @@ def test_what_meets_a_locked_store_is_saved_later_and_once(ce):
         reader.execute("BEGIN")
         reader.execute("SELECT * FROM results").fetchall()
         recorder.idle()
-        assert ce.store.last_pass().jobs == {"ended": 1}
+        assert ce.store.last_pass().jobs == {"ended": 2}  # A-REX has taken neither
     recorder.idle()
     recorder.passed(PassSummary(6, 1, {"running": 8}))
     recorder.close()

@@ -1,7 +1,6 @@
 import json
 import os
 import shutil
-import time
 
 import pytest
 
@@ -17,14 +16,6 @@ RUNNING = Listed(State.RUNNING)
 @pytest.fixture(params=[6, 7])
 def site(request, tmp_path, monkeypatch):
     return ScriptedSite(tmp_path, monkeypatch, request.param)
-
-
-@pytest.fixture
-def clock(monkeypatch):
-    """Call it to move the time forward."""
-    real, ahead = time.time, [0]
-    monkeypatch.setattr(time, "time", lambda: real() + ahead[0])
-    return lambda seconds: ahead.__setitem__(0, ahead[0] + seconds)
 
 
 def test_an_ended_job_gets_its_diag_its_errors_its_result_and_a_kick(site, capfd):
