@@ -2,6 +2,7 @@ import gc
 import os
 import signal
 import time
+from pathlib import Path
 
 import pytest
 from hypothesis import settings
@@ -9,6 +10,20 @@ from hypothesis import settings
 pytest.register_assert_rewrite("tests.contract", "tests.live.condor_ce", "tests.live.lab")
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=60)
 settings.load_profile("seeded")
+
+LIVE_TESTS = Path(__file__).with_name("live")
+LIVE_DEADLINE_S = 600  # that of the other tests is in setup.cfg
+
+
+def pytest_configure():
+    # A shell starts a background command with SIGINT ignored, and every child would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if LIVE_TESTS in item.path.parents:
+            item.add_marker(pytest.mark.timeout(LIVE_DEADLINE_S))  # a test's own marker wins
 
 
 @pytest.fixture(autouse=True)

@@ -9,7 +9,9 @@
 #   lab.sh down            stop everything; the files stay until the next `up`
 #
 #   SYSTEM=condor   which file of systems/ to use
-#   ARC=6           the host's ARC; 7 is the Debian 13 tree's; none starts no A-REX
+#   ARC=6           the host's ARC; 7 is the tree's; none starts no A-REX
+#   IN_TREE=yes     the batch system and every command are the tree's too, as with ARC=7
+#   SUITE=trixie    which tree: Debian 13, or unstable
 #   NAME=x          to run several side by side
 #   SCANNER=stock   leave ARC's scanner in place
 #   LRMS_EXTRA, AREX_EXTRA   more lines for those blocks of arc.conf
@@ -23,8 +25,11 @@ RIGS=$(dirname "$SELF")
 CHECKOUT=$(readlink -f "$RIGS/../../..")
 export SYSTEM=${SYSTEM:-condor} ARC=${ARC:-6} LAB=${LAB:-/var/tmp/arcscan-lab}
 export NAME=${NAME:-$SYSTEM-$ARC}
-TREE=$LAB/trixie STATE=$LAB/state-$NAME PRODUCT=$LAB/product HOST=ce.lab.test
-if [ "$ARC" = 7 ]; then ROOT=$TREE; else ROOT=; fi
+TREE=$LAB/${SUITE:-trixie} STATE=$LAB/state-$NAME PRODUCT=$LAB/product HOST=ce.lab.test
+if [ "$ARC" = 7 ]; then IN_TREE=yes; else IN_TREE=${IN_TREE:-}; fi
+# A system's functions run in A-REX's root, so they need not know which that is.
+[ "${1:-}" != _call ] || [ -z "$IN_TREE" ] || TREE=/
+ROOT=${IN_TREE:+${TREE%/}}
 SYSTEM_ENV=()
 . "$RIGS/systems/$SYSTEM.sh"
 ENV=(env -i -C /srv HOME=/root LANG=C.UTF-8 PATH="/srv/bin:$PRODUCT/bin:/usr/sbin:/usr/bin" "${SYSTEM_ENV[@]}")
@@ -41,8 +46,8 @@ holder() {
     [ "$(awk '$3 != "Z" {print $22}' "/proc/$pid/stat" 2>/dev/null)" = "$born" ] && echo "$pid"
 }
 enter() { local pid; pid=$(holder) || die "$NAME is not up"; exec nsenter -t "$pid" -m -n -p -u -i "$@"; }
-# For functions that run inside: a command in A-REX's root, with the site's environment.
-site() { chroot "$ROOT/" "${ENV[@]}" "$@"; }
+# For functions that run inside: a command with the site's environment.
+site() { "${ENV[@]}" "$@"; }
 become() {
     BECOME=(setpriv --reuid "$1" --regid "$1" --init-groups env -C "/srv/$1" HOME="/srv/$1" PWD="/srv/$1"
         USER="$1" X509_USER_PROXY="/srv/$1/proxy" X509_USER_CERT="/srv/$1/cert.pem" X509_USER_KEY="/srv/$1/key.pem")
@@ -126,10 +131,13 @@ private_root() { # ROOT
 
 # Pid 1 of the lab. When it dies, the kernel ends every other process in there.
 init() {
-    local pair
+    local pair path
     hostname $HOST; ip link set lo up
+    # Slurm makes / private to read a user's environment, which only a mount point allows.
+    mount --bind "$TREE" "$TREE"
     private_root "$TREE"; private_root ""
     mount -t proc proc "$TREE/proc"; mount --rbind /dev "$TREE/dev"
+    [ -z "$IN_TREE" ] || for path in /sys /tmp "$CHECKOUT"; do mkdir -p "$TREE$path"; mount --rbind "$path" "$TREE$path"; done
     for pair in pki:etc/grid-security share:usr/share/arc varlog:var/log spool:var/spool/arc state:var/lib/arcscan; do
         mkdir -p "$ROOT/${pair#*:}"; mount --bind "$STATE/${pair%:*}" "$ROOT/${pair#*:}"
     done
@@ -142,7 +150,7 @@ init() {
 
 arex_start() { site /usr/share/arc/arc-arex-start; await 60 test -p /srv/control/gm.fifo; }
 arex_stop() {
-    local pid; pid=$(cat "$ROOT/run/arched-arex.pid") && kill "$pid" || return 0
+    local pid; pid=$(cat "/run/arched-arex.pid") && kill "$pid" || return 0
     await 60 test ! -e "/proc/$pid"
 }
 start() {
@@ -175,7 +183,7 @@ up | down) "$verb" ;;
 run) enter chroot "$ROOT/" "${ENV[@]}" "$@" ;;
 as) become "$1"; shift; enter chroot "$ROOT/" "${ENV[@]}" "${BECOME[@]}" "$@" ;;
 # Daemons keep what they inherit, so the output goes to a file and not to the caller's pipe.
-call) (enter "$SELF" _call "$@") </dev/null &>>"$STATE/log/calls.log" || die "$(tail -20 "$STATE/log/calls.log")" ;;
+call) (enter chroot "$ROOT/" "$SELF" _call "$@") </dev/null &>>"$STATE/log/calls.log" || die "$(tail -20 "$STATE/log/calls.log")" ;;
 _call) cd /; "$@" ;;
 _init) [ $$ = 1 ] && init ;;
 *) sed -n '2,/^set /s/^# \?//p' "$SELF"; exit 2 ;;

@@ -1,5 +1,5 @@
 # A one-node HTCondor pool. CONDOR_EXTRA holds more lines for its configuration.
-if [ "$ARC" = 7 ]; then CONDOR_BIN=/usr/bin; else CONDOR_BIN=/srv/bin; fi
+if [ -n "$IN_TREE" ]; then CONDOR_BIN=/usr/bin; else CONDOR_BIN=/srv/bin; fi
 LRMS="lrms = condor
 condor_bin_path = $CONDOR_BIN
 condor_config = /srv/condor/config"
@@ -12,7 +12,7 @@ SYSTEM_ENV=(CONDOR_CONFIG=/srv/condor/config)
 system_start() {
     mkdir -p /srv/condor/{log,spool,execute,lock,perjob}
     chown -R condor: /srv/condor
-    [ "$ARC" = 7 ] || ln -s "$LAB"/condor/{,s}bin/* /srv/bin
+    [ -n "$IN_TREE" ] || ln -s "$LAB"/condor/{,s}bin/* /srv/bin
     cat >/srv/condor/config <<END
 RELEASE_DIR = /usr
 LIBEXEC = /usr/libexec/condor

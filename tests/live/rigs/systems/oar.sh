@@ -68,7 +68,7 @@ END
 
 system_start() {
     local cores=${OAR_CORES:-4} core
-    [ "$ARC" != 7 ] || die "OAR's commands are not in ARC 7's tree"
+    command -v oarsub || die "OAR is not in this tree"
     cp "$CHECKOUT"/libexec/{submit-oar-job,cancel-oar-job,configure-oar-env.sh,OARmod.pm} /srv/share
     ln -s "$PRODUCT/bin/arcscan" /srv/share/arcscan
     echo 'interval = 2' >/etc/arcscan.conf # OAR has no events, so results wait for a pass

@@ -1,5 +1,5 @@
 # Slurm with two nodes on one host, and slurmdbd unless SLURM_DBD=no. SLURM_EXTRA holds more
-# lines for slurm.conf. It needs the host's root, so ARC is 6 or none.
+# lines for slurm.conf.
 LRMS="lrms = slurm"
 QUEUES="[queue:grid]"
 CONF=/etc/slurm/slurm.conf
@@ -63,6 +63,8 @@ StorageUser=root
 END
     echo AccountingStorageType=accounting_storage/slurmdbd >>$CONF
     await 60 mariadb-admin --no-defaults ping
+    # slurmdbd would make it, but MariaDB 11's client library fails on the connection that follows.
+    mariadb-admin --no-defaults create slurm_acct_db
     dbd_start
 }
 
