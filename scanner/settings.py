@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection
 from typing import Any, NamedTuple
 
 from backends import registry
@@ -14,6 +14,26 @@ from scanner.arc.config import read_config_text
 
 DEFAULT_PATH = "/etc/arcscan.conf"
 _QUOTED = "'[^']*'|\"[^\"]*\""
+_SECTIONS = ["scanner", "schedule", *registry.BACKENDS]
+_SHORTEST_DEADLINE_S, _LONGEST_DEADLINE_S = 60, 600
+
+
+class Address(NamedTuple):
+    host: str
+    port: int
+
+
+class Scheduled(NamedTuple):
+    """A line of [schedule]: `NAME = TIME COMMAND`."""
+
+    name: str
+    period_s: float
+    words: tuple[str, ...]  # what follows `arcscan`
+    place: str  # the file and the line
+
+    @property
+    def deadline_s(self) -> float:
+        return min(max(self.period_s, _SHORTEST_DEADLINE_S), _LONGEST_DEADLINE_S)
 
 
 class Settings(NamedTuple):
@@ -21,12 +41,13 @@ class Settings(NamedTuple):
     accounting_wait: float = 600.0
     remove_held_after: float | None = None
     state_dir: str = "/var/lib/arcscan"
-    metrics_listen: str = ""
+    metrics_listen: Address | None = None
     metrics_file: str = ""
     # (NAME_KEY, value) for each line of a section that is named after a backend.
     backend_options: tuple[tuple[str, str], ...] = ()
-    # (name, value, "file, line N") for each line of [schedule].
-    schedule: tuple[tuple[str, str, str], ...] = ()
+    schedule: tuple[Scheduled, ...] = ()
+    # What is wrong with each monitoring line that was left out. None may stop the scanner.
+    skipped: tuple[str, ...] = ()
 
 
 def _absolute_path(text: str) -> str:
@@ -35,14 +56,26 @@ def _absolute_path(text: str) -> str:
     return text
 
 
+def listen_address(text: str) -> Address:
+    """From PORT, HOST:PORT or [IPv6]:PORT. Without a host, it is loopback."""
+    host, _, port = (part.strip() for part in text.rpartition(":"))
+    bracketed = host.startswith("[") and host.endswith("]")
+    is_port = port.isascii() and port.isdigit() and len(port) < 6 and 0 < int(port) < 65536
+    if not is_port or set(host) & set(" /" if bracketed else " /:[]"):
+        raise ConfigError(f"metrics_listen: {text[:60]!r} is neither PORT nor HOST:PORT")
+    return Address(host.strip("[]") or "127.0.0.1", int(port))
+
+
 _SCANNER_KEYS: dict[str, Callable[[str], Any]] = {
     "interval": positive_duration,
     "accounting_wait": parse_duration,
     "remove_held_after": positive_duration,
     "state_dir": _absolute_path,
-    "metrics_listen": str,
+    "metrics_listen": listen_address,
     "metrics_file": _absolute_path,
 }
+# A mistake in one of these, even in its name, costs only that line.
+_MONITORING_KEYS = ["metrics_listen", "metrics_file"]
 
 
 def settings_path(given: str | None) -> str | None:
@@ -59,11 +92,24 @@ def read_settings(path: str | None) -> Settings:
 
 def parse_settings(text: str, path: str) -> Settings:
     values: dict[str, Any] = {}
-    backend_options, schedule = [], []
-    for place, section, key, value in _assignments(text, path):
+    backend_options, schedule, skipped = [], [], []
+    section, seen = "scanner", set[tuple[str, str]]()
+    for number, raw in enumerate(text.split("\n"), 1):
+        place = f"{path}, line {number}"
+        line = _without_comment(raw.replace("\N{NO-BREAK SPACE}", " ")).strip()
+        if not line:
+            continue
         try:
+            if line.startswith("["):
+                section = line.strip("[] \t").lower()
+                _check_section(line, section)
+                continue
+            key, value = _assignment(line)
+            if (section, key) in seen:
+                raise ConfigError(f"{key} is set twice")
+            seen.add((section, key))
             if section == "schedule":
-                schedule.append((key, value, place))
+                schedule.append(_scheduled(key, value, place))
             elif section == "scanner":
                 _check_known("setting", key, _SCANNER_KEYS)
                 if value:
@@ -72,44 +118,73 @@ def parse_settings(text: str, path: str) -> Settings:
                 _check_known("setting", key, registry.backend_class(section).settings)
                 backend_options.append((f"{section}_{key}", value))
         except ConfigError as error:
-            raise ConfigError(f"{place}: {error}") from None
-    return Settings(**values, backend_options=tuple(backend_options), schedule=tuple(schedule))
+            if line.startswith("[") and _nearest(section, _SECTIONS) == "schedule":
+                section = "schedule"
+            key = re.split(r"[\s=:]", line.lower())[0]
+            if section != "schedule" and _nearest(key, _SCANNER_KEYS) not in _MONITORING_KEYS:
+                raise ConfigError(f"{place}: {error}") from None
+            skipped.append(f"{place}: {error}")
+    return Settings(
+        **values,
+        backend_options=tuple(backend_options),
+        schedule=tuple(schedule),
+        skipped=tuple(skipped),
+    )
 
 
-def _assignments(text: str, path: str) -> Iterator[tuple[str, str, str, str]]:
-    section = "scanner"
-    seen = set()
-    for number, raw in enumerate(text.split("\n"), 1):
-        place = f"{path}, line {number}"
-        line = _without_comment(raw.replace("\N{NO-BREAK SPACE}", " ")).strip()
-        if line.startswith("[") and line.endswith("]"):
-            section = line[1:-1].strip().lower()
-            _check_section(section, place)
-        elif line:
-            key, equals, value = (part.strip() for part in line.partition("="))
-            key = key.lower().replace("-", "_")
-            if not equals or not key:
-                raise ConfigError(f"{place}: expected `name = value`, found {line[:60]!r}")
-            if (section, key) in seen:
-                raise ConfigError(f"{place}: {key} is set twice")
-            seen.add((section, key))
-            yield place, section, key, value[1:-1] if re.fullmatch(_QUOTED, value) else value
+def _assignment(line: str) -> tuple[str, str]:
+    key, equals, value = (part.strip() for part in line.partition("="))
+    if not equals or not key:
+        raise ConfigError(f"expected `name = value`, found {line[:60]!r}")
+    return key.lower().replace("-", "_"), value[1:-1] if re.fullmatch(_QUOTED, value) else value
+
+
+def _scheduled(name: str, value: str, place: str) -> Scheduled:
+    import shlex
+
+    if not name.isprintable() or len(name) > 60:
+        raise ConfigError(f"{name[:60]!r} cannot name a scheduled command")
+    try:
+        words = shlex.split(value)
+    except ValueError as error:
+        raise ConfigError(str(error)) from None
+    # A time may be several words, as in `1h 30m` or `5 minutes`.
+    length = max((n for n in range(1, min(len(words), 8) + 1) if _is_time(words[:n])), default=1)
+    period_s = positive_duration(" ".join(words[:length]))
+    words = words[length + (words[length : length + 1] == ["arcscan"]) :]
+    if not words:
+        raise ConfigError("expected `NAME = TIME COMMAND`, found no command")
+    if period_s < 1:
+        raise ConfigError("a command cannot be run more often than once a second")
+    return Scheduled(name, period_s, tuple(words), place)
+
+
+def _is_time(words: list[str]) -> bool:
+    try:
+        return bool(positive_duration(" ".join(words)))
+    except ConfigError:
+        return False
 
 
 def _without_comment(line: str) -> str:
     return re.sub(rf"({_QUOTED})|(?<!\S)[#;].*", lambda found: found[1] or "", line)
 
 
-def _check_section(section: str, place: str) -> None:
-    known = ["scanner", "schedule", *registry.BACKENDS]
-    if section not in known:
-        _check_known("section", section, [*known, *registry.installed("arcscan.backends")], place)
+def _check_section(line: str, section: str) -> None:
+    if not line.endswith("]"):
+        raise ConfigError(f"expected `[section]`, found {line[:60]!r}")
+    if section not in _SECTIONS:
+        _check_known("section", section, [*_SECTIONS, *registry.installed("arcscan.backends")])
 
 
-def _check_known(kind: str, name: str, known: Collection[str], place: str = "") -> None:
+def _check_known(kind: str, name: str, known: Collection[str]) -> None:
     if name not in known:
-        from difflib import get_close_matches
+        near = _nearest(name, known)
+        raise ConfigError(f"unknown {kind} {name[:60]!r}{near and f'; did you mean {near}?'}")
 
-        hints = [f"; did you mean {near}?" for near in get_close_matches(name[:60], known, 1)]
-        where = f"{place}: " if place else ""
-        raise ConfigError(f"{where}unknown {kind} {name[:60]!r}{''.join(hints)}")
+
+def _nearest(name: str, known: Collection[str]) -> str:
+    """The known name that was probably meant, if any."""
+    from difflib import get_close_matches
+
+    return "".join(get_close_matches(name[:60], known, 1))

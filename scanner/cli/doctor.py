@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from typing import cast
 
 from backends.commands import Command, Context, Report
+from scanner.cli.scheduled import parse_scheduled
 from scanner.cli.tables import labelled
 from scanner.reports.doctor import FAILED, OK, WARNING, run_checks
 from scanner.site import Site
@@ -15,7 +16,7 @@ _MARKS = {OK: "ok", WARNING: "warn", FAILED: "FAIL"}
 
 
 def _run(args: Namespace, context: Context) -> Iterator[Report]:
-    checks = list(run_checks(cast(Site, context)))
+    checks = list(run_checks(cast(Site, context), parse_scheduled))
     failed = [check for check in checks if check.result == FAILED]
     lines = []
     for check in checks:

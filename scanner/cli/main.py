@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import argparse
 import os
 import sys
+from argparse import ArgumentParser
 from collections.abc import Mapping, Sequence
 
 from backends import registry
@@ -52,7 +52,9 @@ def kestrel() -> int:
     return exit_status(program, lambda: _run(program, command, sys.argv[1:]))
 
 
-def find_command(words: Sequence[str]) -> tuple[str, Command, Sequence[str]]:
+def find_command(
+    words: Sequence[str], parser_class: type[ArgumentParser] = ArgumentParser
+) -> tuple[str, Command, Sequence[str]]:
     """The command's full name, the command, and the words that are left for it."""
     name = words[0] if words else ""
     if name in COMMANDS:
@@ -61,11 +63,11 @@ def find_command(words: Sequence[str]) -> tuple[str, Command, Sequence[str]]:
     if name not in groups and not name.startswith("-"):
         groups = registry.installed("arcscan.commands")
     if name not in groups:
-        _explain_choices("arcscan", summaries(), words)
+        _explain_choices("arcscan", summaries(), words, parser_class)
     commands: Mapping[str, Command] = registry.load(groups[name])
     if len(words) < 2 or words[1] not in commands:
         choices = {each: command.summary for each, command in commands.items()}
-        _explain_choices(f"arcscan {name}", choices, words[1:])
+        _explain_choices(f"arcscan {name}", choices, words[1:], parser_class)
     return f"arcscan {name} {words[1]}", commands[words[1]], words[2:]
 
 
@@ -78,8 +80,10 @@ def summaries() -> dict[str, str]:
     }
 
 
-def command_parser(program: str, command: Command) -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(prog=program, description=command.summary)
+def command_parser(
+    program: str, command: Command, parser_class: type[ArgumentParser] = ArgumentParser
+) -> ArgumentParser:
+    parser = parser_class(prog=program, description=command.summary)
     command.add_arguments(parser)
     add_file_arguments(parser)
     forms = {"json": "print JSON, one line for each answer"}
@@ -98,11 +102,14 @@ def _run(program: str, command: Command, words: Sequence[str]) -> int:
     return show(command.run(args, SiteContext(args.config, args.settings)), args.form)
 
 
-def _explain_choices(program: str, choices: Mapping[str, str], words: Sequence[str]) -> None:
+def _explain_choices(
+    program: str,
+    choices: Mapping[str, str],
+    words: Sequence[str],
+    parser_class: type[ArgumentParser],
+) -> None:
     """Print the help, the version or the usage error, and exit."""
-    parser = argparse.ArgumentParser(
-        prog=program, description="The job scanner for an ARC Compute Element."
-    )
+    parser = parser_class(prog=program, description="The job scanner for an ARC Compute Element.")
     parser.add_argument("--version", action="version", version=f"arcscan {__version__}")
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
     for name, summary in choices.items():

@@ -19,7 +19,7 @@ def _run(args: Namespace, context: Context) -> Iterator[Report]:
 
     site = cast(Site, context)
     store, found = Store(site), current_survey(site)
-    scheduled = {name for name, *_ in site.settings.schedule}
+    scheduled = {line.name for line in site.settings.schedule}
     gauges = [
         *series.queue_figures(None if found.outage else found.counts()),
         *series.pass_figures(store.last_pass()),

@@ -1,149 +1,192 @@
-"""A resident scanner's child, which serves and writes its metrics and runs its schedule."""
+"""The program that serves and writes a resident scanner's metrics, and runs its schedule."""
 
 from __future__ import annotations
 
 import os
 import pickle
+import resource
 import signal
 import socket
 import sqlite3
+import sys
+import threading
 import time
-from collections.abc import Sequence
+from collections.abc import Iterator
 from contextlib import suppress
-from typing import TYPE_CHECKING
+
+import psutil
+from prometheus_client import CollectorRegistry, start_http_server
 
 from backends import process
+from backends.base import BackendUnavailable
+from backends.commands import Gauge
 from scanner.arc.files import open_regular, write_all
 from scanner.history.store import Run, Store
-from scanner.history.totals import LastPass
+from scanner.installer.state import InstallState, installed_state
+from scanner.log import Log
 from scanner.metrics import series
-from scanner.metrics.exposition import exposition
-from scanner.metrics.runs import Runs
-from scanner.metrics.schedule import Entry
-from scanner.service.running import log_for
-from scanner.service.surroundings import Surroundings
+from scanner.metrics.exposition import Families, Figure, exposition
+from scanner.metrics.monitor import Figures
+from scanner.metrics.programs import command_line
+from scanner.settings import Address, Scheduled
 from scanner.site import Site
 
-if TYPE_CHECKING:
-    from scanner.metrics.endpoint import Endpoint
-
-_TICK_S = 0.5
 _BIND_SPACING_S = 2.0
+_SILENT_CLIENT_S = 15
 # The text file is written this soon after a change, and this often without one.
 _SOONEST_WRITE_S, _LATEST_WRITE_S = 2.0, 15.0
+_TIME_TO_STOP_S = 5
+_NO_GAUGES = "[]"
+
+
+def main() -> int:
+    signal.pthread_sigmask(signal.SIG_SETMASK, ())
+    # systemd signals the whole service. We end with the scanner, once we have its last figures.
+    signal.signal(signal.SIGTERM, lambda *_: None)
+    # The server has a thread and a descriptor for each client, until that has been silent too long.
+    socket.setdefaulttimeout(_SILENT_CLIENT_S)
+    _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+    Exporter(pickle.load(sys.stdin.buffer)).run()
+    return 0
 
 
 class Exporter:
-    def __init__(
-        self,
-        site: Site,
-        channel: socket.socket,
-        address: tuple[str, int] | None,
-        schedule: Sequence[Entry],
-    ) -> None:
-        self._site, self._channel, self._address = site, channel, address
-        self._log, self._surroundings = log_for(site), Surroundings(ends_with_parent=False)
-        self._names = [entry.name for entry in schedule]
-        self._runs = Runs(schedule, site)
-        self._endpoint: Endpoint | None = None
-        self._counts: dict[str, float] = {}
-        self._last_pass: LastPass | None = None
-        self._ended: dict[str, Run] = {}
-        self._scheduled_text = ""
-        self._bind_at = self._write_at = self._written_at = 0.0
-        self._stopping = False
+    """Each of its duties has a thread, so that none waits for another."""
+
+    def __init__(self, site: Site) -> None:
+        self._site, self._log = site, Log(f"scan-{site.backend.name}-job")
+        self._figures = Figures({}, None)
+        self._was_installed = self._is_installed()
+        self._runs: dict[str, Run] = {}
+        self._scheduled: list[Gauge] = []
+        self._keeping_run, self._writing = threading.Lock(), threading.Lock()
+        self._changed, self._stopping = threading.Event(), threading.Event()
 
     def run(self) -> None:
-        """Until the scanner has gone, or tells us to stop."""
-        for number in (signal.SIGTERM, signal.SIGINT):
-            signal.signal(number, lambda *_: setattr(self, "_stopping", True))
-        try:
-            ready: list[int] = []
-            while self._receive() and not self._stopping:
-                self._surroundings.follow_log()
-                self._serve(ready)
-                for run, complaint in self._runs.advance(ready):
-                    self._take(run, complaint)
-                if time.monotonic() >= self._write_at:
-                    self._write_file()
-                sockets = filter(None, [self._channel, self._endpoint])
-                watched = [*(each.fileno() for each in sockets), *self._runs.descriptors]
-                ready = process.readable(watched, _TICK_S)
-            # The last word may be that the stock scanner has been put back.
-            self._write_file()
-        except Exception as error:
-            self._log.say(f"the metrics exporter has failed: {error!r}")
-        finally:
-            self._runs.close()
+        """Until the scanner has gone."""
+        settings = self._site.settings
+        for mistake in settings.skipped:
+            self._log.say(f"skipping {mistake}")
+        threading.Thread(target=self._keep_writing, daemon=True).start()
+        if address := settings.metrics_listen:
+            threading.Thread(target=self._serve, args=[address], daemon=True).start()
+        for line in settings.schedule:
+            threading.Thread(target=self._repeat, args=[line], daemon=True).start()
+        with suppress(EOFError, OSError, pickle.UnpicklingError):
+            while True:
+                self._figures = pickle.load(sys.stdin.buffer)
+                self._changed.set()
+        self._stopping.set()
+        signal.alarm(_TIME_TO_STOP_S)
+        for child in psutil.Process().children(recursive=True):
+            with suppress(psutil.Error):
+                child.kill()
+        # The last word may be that the stock scanner has been put back.
+        self._write_file()
 
-    def text(self) -> str:
-        last = self._last_pass
-        own = [
-            *(series.queue_figures(None if last.outage else last.jobs) if last else ()),
-            *series.pass_figures(last),
-            *series.site_figures(self._site),
-        ]
-        return exposition([*own, *series.result_figures(self._counts)]) + self._scheduled_text
+    def _collect(self) -> Iterator[Figure]:
+        counts, last = self._figures
+        if last:
+            yield from series.queue_figures(None if last.outage else last.jobs)
+        yield from series.pass_figures(last)
+        yield from series.site_figures(self._site)
+        yield from series.result_figures(counts)
+        yield from self._scheduled
 
-    def _receive(self) -> bool:
-        """Returns whether the scanner is still there."""
-        with suppress(BlockingIOError):
-            while news := self._channel.recv(1 << 16, socket.MSG_DONTWAIT):
-                self._counts, self._last_pass = pickle.loads(news)
-                self._write_soon()
-            return False
-        return True
-
-    def _serve(self, ready: Sequence[int]) -> None:
-        if self._endpoint:
-            if self._endpoint.fileno() in ready:
-                self._endpoint.handle_request()
-            self._endpoint.collect_children()
-        elif self._address and time.monotonic() >= self._bind_at:
-            from scanner.metrics.endpoint import Endpoint
-
-            self._bind_at = time.monotonic() + _BIND_SPACING_S
-            place = self._site.settings.metrics_listen
+    def _serve(self, address: Address) -> None:
+        place = f"{address.host}, port {address.port}"
+        registry = CollectorRegistry()
+        registry.register(Families(self._collect))
+        while True:
             try:
-                self._endpoint = Endpoint(self._address, self.text, self._channel)
-                self._log.resolved("listen", f"serving metrics on {place}")
+                server, _ = start_http_server(address.port, address.host, registry)
             except (OSError, UnicodeError) as error:
                 self._log.trouble("listen", f"cannot serve metrics on {place}: {error}")
+                time.sleep(_BIND_SPACING_S)
+                continue
+            # A client that hangs up or says nothing is not worth a line of the scanner's log.
+            server.handle_error = lambda *_: None  # type: ignore[method-assign]
+            # With the library's backlog of 5, a burst of clients would each wait a second.
+            server.socket.listen(socket.SOMAXCONN)
+            self._log.resolved("listen", f"serving metrics on {place}")
+            return
 
-    def _take(self, run: Run, complaint: str) -> None:
-        self._ended[run.name] = run
-        self._scheduled_text = exposition(series.scheduled_figures(list(self._ended.values())))
-        self._write_soon()
+    def _repeat(self, line: Scheduled) -> None:
+        while not self._stopping.is_set():
+            run, complaint = run_scheduled(line, self._site)
+            if not self._stopping.is_set():
+                with self._keeping_run:
+                    self._keep(run, f"{line.place}: {complaint}".rstrip(": "))
+            self._stopping.wait(line.period_s - run.duration_s)
+
+    def _keep(self, run: Run, complaint: str) -> None:
+        self._runs[run.name] = run
+        self._scheduled = list(series.scheduled_figures(list(self._runs.values())))
+        self._changed.set()
         subject = f"the scheduled command {run.name}"
         if run.status:
-            why = complaint and f": {complaint}"
-            self._log.trouble(subject, f"{subject} exited with {run.status}{why}")
+            self._log.trouble(subject, f"{subject} exited with {run.status}: {complaint}")
         else:
             self._log.resolved(subject, f"{subject} works again")
         # The scanner reports a store that cannot be written.
         with suppress(OSError, sqlite3.Error):
-            Store(self._site).put_run(run, self._names)
+            Store(self._site).put_run(run, [line.name for line in self._site.settings.schedule])
 
-    def _write_soon(self) -> None:
-        self._write_at = min(self._write_at, self._written_at + _SOONEST_WRITE_S)
+    def _keep_writing(self) -> None:
+        while not self._stopping.is_set():
+            self._changed.clear()
+            if self._write_file():
+                time.sleep(_SOONEST_WRITE_S)
+            self._changed.wait(_LATEST_WRITE_S - _SOONEST_WRITE_S)
 
-    def _write_file(self) -> None:
-        self._written_at = time.monotonic()
-        self._write_at = self._written_at + _LATEST_WRITE_S
+    def _is_installed(self) -> bool:
+        state = installed_state(self._site.backend.name)
+        return state in (InstallState.OURS, InstallState.REVERTED)
+
+    def _write_file(self) -> bool:
         path = self._site.settings.metrics_file
         # Before the first pass, the file of the scanner before us says more.
-        if not path or self._last_pass is None:
-            self._written_at = 0
-            return
-        draft = f"{path}.draft"
+        if not path or self._figures.last_pass is None:
+            return False
+        # `arcscan uninstall` removes the file, which must not come back.
+        if self._was_installed and not self._is_installed():
+            return False
         try:
-            # The directory may be node-exporter's own, so nothing that is in it is written to.
-            with suppress(FileNotFoundError):
-                os.unlink(draft)
-            with open_regular(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL) as (descriptor, _):
-                os.fchmod(descriptor, 0o644)
-                write_all(descriptor, self.text().encode())
-            os.rename(draft, path)
+            with self._writing:
+                _put(path, exposition(self._collect()))
             self._log.resolved("file", f"writing metrics to {path}")
-        except OSError as error:
-            self._log.trouble("file", f"cannot write metrics to {path}: {error.strerror}")
+        except (OSError, ValueError) as error:
+            self._log.trouble("file", f"cannot write metrics to {path}: {error}")
+        return True
+
+
+def _put(path: str, text: str) -> None:
+    draft = f"{path}.draft"
+    # The directory may be node-exporter's own, so nothing that is in it is written to.
+    with suppress(FileNotFoundError):
+        os.unlink(draft)
+    with open_regular(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL) as (descriptor, _):
+        os.fchmod(descriptor, 0o644)
+        write_all(descriptor, text.encode())
+    os.rename(draft, path)
+
+
+def run_scheduled(line: Scheduled, site: Site) -> tuple[Run, str]:
+    """The run, and what the command complained of."""
+    started_at = time.monotonic()
+    arguments = [str(line.deadline_s), site.config_path, site.settings_path or "", *line.words]
+    try:
+        output = process.run(
+            [*command_line("scanner.cli.scheduled"), *arguments], deadline_s=line.deadline_s
+        )
+    except (BackendUnavailable, ValueError) as error:
+        output = process.Output("arcscan", 1, "", str(error))
+    # A command may print something of its own first, and one that is killed only half its answer.
+    last_line = output.stdout.rstrip().rpartition("\n")[2]
+    answered = output.status >= 0 and last_line.startswith("[") and last_line.endswith("]")
+    status = output.status if output.status > 0 or answered else 1
+    took_s = time.monotonic() - started_at
+    run = Run(line.name, time.time(), took_s, status, last_line if answered else _NO_GAUGES)
+    complaint = output.stderr.strip().rpartition("\n")[2].removeprefix("arcscan: ")
+    return run, complaint or ("" if answered else "it was cut off")

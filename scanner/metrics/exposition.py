@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
+from typing import Union
 
 from prometheus_client import generate_latest
 from prometheus_client.metrics_core import Metric
@@ -11,12 +12,14 @@ from prometheus_client.registry import Collector
 from backends.commands import Gauge
 from backends.text import one_line
 
-
-def exposition(figures: Iterable[Gauge | Metric]) -> str:
-    return generate_latest(_Families(figures)).decode()
+Figure = Union[Gauge, Metric]
 
 
-def families(figures: Iterable[Gauge | Metric]) -> Iterator[Metric]:
+def exposition(figures: Iterable[Figure]) -> str:
+    return generate_latest(Families(lambda: figures)).decode()
+
+
+def families(figures: Iterable[Figure]) -> Iterator[Metric]:
     """Gauges of one name become one family, since a name may be declared only once."""
     merged: dict[str, Metric] = {}
     seen = set()
@@ -34,9 +37,11 @@ def families(figures: Iterable[Gauge | Metric]) -> Iterator[Metric]:
     return (family for family in merged.values() if family.samples)
 
 
-class _Families(Collector):
-    def __init__(self, figures: Iterable[Gauge | Metric]) -> None:
+class Families(Collector):
+    """What the library's server asks for its figures."""
+
+    def __init__(self, figures: Callable[[], Iterable[Figure]]) -> None:
         self._figures = figures
 
     def collect(self) -> Iterator[Metric]:
-        return families(self._figures)
+        return families(self._figures())

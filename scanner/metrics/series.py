@@ -31,10 +31,10 @@ def queue_figures(jobs: Mapping[str, int] | None) -> Iterator[Gauge]:
 def pass_figures(last_pass: LastPass | None) -> Iterator[Gauge]:
     if last_pass is None:
         return
-    started_at, duration_s, _, _, succeeded_at = last_pass
+    started_at, duration_s = last_pass.started_at, last_pass.duration_s
     yield _one("pass_duration_seconds", "How long the last full pass took", duration_s)
     yield _one("last_pass_timestamp_seconds", "When the last full pass started", started_at)
-    if succeeded_at:
+    if succeeded_at := last_pass.succeeded_at:
         about = "When the last full pass that got an answer started"
         yield _one("last_success_timestamp_seconds", about, succeeded_at)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from backends import process
@@ -14,8 +14,6 @@ from scanner.arc.control import ControlDir
 from scanner.history.store import Store
 from scanner.history.totals import LastPass
 from scanner.installer.state import InstallState, data_directory, installed_state, scanner_name
-from scanner.metrics.monitor import listen_address
-from scanner.metrics.schedule import read_schedule
 from scanner.reports.daemons import is_resident, why_arex_is_deaf
 from scanner.settings import DEFAULT_PATH
 from scanner.site import Site
@@ -33,20 +31,17 @@ class Check(NamedTuple):
     fix: str = ""
 
 
-def run_checks(site: Site) -> Iterator[Check]:
-    """Those that depend on a failed one are left out."""
+def run_checks(site: Site, check_command: Callable[[Sequence[str]], object]) -> Iterator[Check]:
+    """Those that depend on a failed one are left out.
+
+    `check_command` raises ConfigError for words that cannot be scheduled.
+    """
     try:
         settings = site.settings
     except ConfigError as error:
-        yield _bad_settings(error)
+        yield _bad_settings(str(error))
         return
-    try:
-        listen_address(settings.metrics_listen)
-        read_schedule(settings)
-        has_file = site.settings_path or os.path.lexists(DEFAULT_PATH)
-        yield Check("settings", OK, site.settings_path or DEFAULT_PATH if has_file else "defaults")
-    except ConfigError as error:
-        yield _bad_settings(error)
+    yield from _settings(site, check_command)
     try:
         lrms, _ = site.backend.name, site.default_memory_mb  # a scanner reads both as it starts
         yield Check("configuration", OK, f"{site.config_path}, for {lrms}")
@@ -74,8 +69,21 @@ def run_checks(site: Site) -> Iterator[Check]:
         yield Check("metrics", FAILED, f"{settings.metrics_file} has no directory", fix)
 
 
-def _bad_settings(error: ConfigError) -> Check:
-    return Check("settings", FAILED, str(error), "Correct it. No setting is required.")
+def _settings(site: Site, check_command: Callable[[Sequence[str]], object]) -> Iterator[Check]:
+    mistakes = list(site.settings.skipped)
+    for line in site.settings.schedule:
+        try:
+            check_command(line.words)
+        except ConfigError as error:
+            mistakes.append(f"{line.place}: {error}")
+    yield from map(_bad_settings, mistakes)
+    if not mistakes:
+        has_file = site.settings_path or os.path.lexists(DEFAULT_PATH)
+        yield Check("settings", OK, site.settings_path or DEFAULT_PATH if has_file else "defaults")
+
+
+def _bad_settings(mistake: str) -> Check:
+    return Check("settings", FAILED, mistake, "Correct it. No setting is required.")
 
 
 def _control_directory(site: Site) -> Check:

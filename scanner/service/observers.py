@@ -8,9 +8,10 @@ from scanner.site import Site
 
 
 def observers_for(site: Site, resident: bool) -> list[Observer]:
-    """Raises ConfigError for a bad setting. It opens nothing: an observer does that in idle()."""
+    """It opens nothing: an observer does that in idle()."""
     recorder, settings = Recorder(site), site.settings
-    if resident and (settings.metrics_listen or settings.metrics_file or settings.schedule):
+    asked = settings.metrics_listen, settings.metrics_file, settings.schedule, settings.skipped
+    if resident and any(asked):
         from scanner.metrics.monitor import Monitor
 
         return [recorder, Monitor(site, recorder)]

@@ -1,139 +1,125 @@
-"""The schedule, the runs and the exporter."""
+"""The exporter, as the program that a resident scanner starts."""
 
-import os
 import socket
-import time
-from contextlib import closing, suppress
+import sys
+from contextlib import ExitStack, closing, suppress
 from http.client import HTTPConnection
 
+import psutil
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
-from backends import process
-from backends.base import ConfigError
-from backends.commands import Command, Gauge, Report
-from scanner.metrics import runs
-from scanner.metrics.monitor import listen_address
-from scanner.metrics.schedule import Entry, read_schedule
+from scanner.history.recorder import Recorder
+from scanner.metrics.exporter import run_scheduled
+from scanner.metrics.monitor import Monitor
 from scanner.passes.observer import PassSummary
-from scanner.service.observers import observers_for
-from scanner.settings import Settings, parse_settings
+from scanner.settings import Scheduled
 from scanner.site import Site
 from tests.waiting import wait_for
 
 
-def schedule(line):
-    return read_schedule(parse_settings(f"[schedule]\n{line}\n", "arcscan.conf"))
+class Watched:
+    """The monitor of a CE that runs fork jobs, which another program can load too."""
 
+    def __init__(self, root, settings):
+        with socket.create_server(("127.0.0.1", 0)) as free:
+            self.address = free.getsockname()
+        self.file = root / "arcscan.prom"
+        self.site = fork_site(
+            root, f"metrics_listen = {self.address[1]}\nmetrics_file = {self.file}\n{settings}"
+        )
+        self.recorder = Recorder(self.site)
+        self.monitor = Monitor(self.site, self.recorder)
 
-def test_a_line_of_the_schedule():
-    (entry,) = schedule("ha = 1h 30 min arcscan glidein compare a b -const 'State == \"Idle\"'")
-    assert (entry.name, entry.period_s, entry.deadline_s) == ("ha", 5400, 600)
-    assert (entry.args.second, entry.args.constraints) == ("b", ['State == "Idle"'])
-
-
-@pytest.mark.parametrize(
-    ("value", "words"),
-    [
-        ("nodes", "not a duration"),
-        ("", "not a duration"),
-        ("5m", "no command"),
-        ("0.1 nodes", "once a second"),
-        ("5m nodez", "invalid choice"),
-        ("5m glidein", "required"),
-        ("5m glidein compare a", "COLLECTOR2"),
-        ("5m uninstall", "gives no figures"),
-        ("5m nodes --help", "help cannot"),
-        ("5m nodes 'open", "quotation"),
-        ("5m condor queue --interval 5", "--interval cannot"),
-    ],
-)
-def test_a_bad_line_is_named(value, words, capfd):
-    with pytest.raises(ConfigError, match=f"^arcscan.conf, line 2: [^\n]*{words}"):
-        schedule(f"name = {value}")
-    assert capfd.readouterr() == ("", "")
-
-
-@given(st.lists(st.sampled_from(["5m", "1", "nodes", "--since", "--json", "'", "\\", "-h", "é"])))
-def test_any_line_is_an_entry_or_an_error(words):
-    with suppress(ConfigError):
-        (entry,) = read_schedule(Settings(schedule=(("name", " ".join(words), "here"),)))
-        assert entry.period_s >= 1 and entry.args.form == "prometheus"
-
-
-def test_metrics_are_served_on_loopback_unless_a_host_is_named():
-    texts = ["9740", ":9740", "0.0.0.0:9740", "[::]:9740", "ce.example.org:9740"]
-    hosts = ["127.0.0.1", "127.0.0.1", "0.0.0.0", "::", "ce.example.org"]
-    assert list(map(listen_address, texts)) == [(host, 9740) for host in hosts]
-    for text in ("yes", "0", "70000", "::1", "http://a:1", "a b:1"):
-        with pytest.raises(ConfigError, match="metrics_listen"):
-            listen_address(text)
-
-
-@given(st.text("a:[]. 0123٣"))
-def test_any_address_is_one_or_an_error(text):
-    with suppress(ConfigError):
-        assert not text or 0 < listen_address(text)[1] < 65536
-
-
-def test_a_run_that_hangs_crashes_or_says_too_much_stops_no_other(ce, monkeypatch):
-    monkeypatch.setattr(Entry, "deadline_s", property(lambda self: self.period_s))
-    monkeypatch.setattr(runs, "MOST_SERIES", 1)
-    gauge = Gauge("arcscan_x", "", [({}, 7)])
-    works = {
-        "hangs": lambda *_: time.sleep(60),
-        "crashes": lambda *_: os._exit(0),
-        "raises": lambda *_: 1 / 0,
-        "floods": lambda *_: [Report(None, gauges=[gauge, gauge])],
-        "works": lambda *_: [Report(None, status=1, gauges=[gauge])],
-    }
-    args = schedule("x = 1 nodes")[0].args
-    entries = [
-        Entry(name, 0.1 if name == "hangs" else 60, Command("", None, run), args)
-        for name, run in works.items()
-    ]
-    ended = {}
-    with closing(runs.Runs(entries, Site(str(ce.config)))) as running:
-        while len(ended) < len(works):
-            ready = process.readable(running.descriptors, 0.02)
-            ended.update({run.name: (run.gauges, why) for run, why in running.advance(ready)})
-    assert ended == {
-        "hangs": ("[]", "it gave no answer in 0.1 s"),
-        "crashes": ("[]", "it was cut off"),
-        "raises": ("[]", "division by zero"),
-        "floods": ("[]", "it gives 2 series, and the most is 1"),
-        "works": ('[["arcscan_x", "", [[{}, 7]]]]', ""),
-    }
-
-
-def test_the_exporter_serves_writes_and_runs_the_schedule(ce, tmp_path, monkeypatch):
-    monkeypatch.setattr("scanner.metrics.monitor._RESTART_AFTER_S", 0)
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        address = free.getsockname()
-    path = tmp_path / "arcscan.prom"
-    ce.configure(f"metrics_listen = {address[1]}\nmetrics_file = {path}\n[schedule]\nwn = 1h nodes")
-    recorder, monitor = observers_for(Site(str(ce.config)), resident=True)
-
-    def scrape():
-        monitor.idle()
-        with suppress(ConnectionError), closing(HTTPConnection(*address, timeout=20)) as client:
+    def scrape(self):
+        self.monitor.idle()
+        client = HTTPConnection(*self.address, timeout=10)
+        with suppress(ConnectionError), closing(client):
             client.request("GET", "/metrics")
             return client.getresponse().read().decode()
         return ""
 
-    with closing(monitor):
-        recorder.passed(PassSummary(1000, 0.5, {"running": 3}))
-        wait_for(lambda: 'arcscan_nodes{health="ok",schedule="wn"} 0' in scrape())
-        with socket.create_connection(address):  # a client that says nothing
-            assert 'arcscan_jobs{state="running"} 3' in scrape()
-        os.kill(monitor._pid, 9)
+    def close(self):
+        self.monitor.close()
+        self.monitor._exporter.wait(20)
+
+
+def fork_site(root, settings=""):
+    (root / "control/processing").mkdir(parents=True)
+    (root / "arc.conf").write_text(f"[lrms]\nlrms = fork\n[arex]\ncontroldir = {root}/control\n")
+    (root / "arcscan.conf").write_text(f"state_dir = {root}/state\n{settings}\n")
+    return Site(str(root / "arc.conf"), str(root / "arcscan.conf"))
+
+
+def test_it_serves_writes_and_comes_back_after_a_kill(tmp_path, monkeypatch):
+    monkeypatch.setattr("scanner.metrics.monitor._RESTART_AFTER_S", 0)
+    with closing(Watched(tmp_path, "")) as ce:
+        ce.recorder.passed(PassSummary(1000, 0.5, {"running": 3}))
+        wait_for(lambda: 'arcscan_jobs{state="running"} 3' in ce.scrape())
+        with ExitStack() as silent_clients:
+            for _ in range(100):
+                silent_clients.enter_context(socket.create_connection(ce.address))
+            assert 'arcscan_jobs{state="running"} 3' in ce.scrape()
+        (tmp_path / "arcscan.conf").write_text("spoilt since the scanner read it")
+        ce.monitor._exporter.kill()
         with pytest.raises(ChildProcessError):
-            wait_for(monitor.idle)
-        recorder.passed(PassSummary(1060, 0.5, {}, "down"))
-        wait_for(lambda: "arcscan_backend_up 0" in scrape())
-    assert "arcscan_last_success_timestamp_seconds 1000" in path.read_text()
-    assert "arcscan_backend_up 0" in path.read_text() and path.stat().st_mode & 0o777 == 0o644
-    assert 'arcscan_scheduled_exit_status{schedule="wn"} 0' in ce.run("metrics")
+            wait_for(ce.monitor.idle)
+        wait_for(lambda: "arcscan_backend_up 1" in ce.scrape())
+        ce.recorder.passed(PassSummary(1060, 0.5, {}, "down"))
+    written = ce.file.read_text()
+    assert "arcscan_last_success_timestamp_seconds 1000" in written
+    assert "arcscan_backend_up 0" in written and ce.file.stat().st_mode & 0o777 == 0o644
     with pytest.raises(ConnectionRefusedError):
-        socket.create_connection(address)
+        socket.create_connection(ce.address)
+
+
+def test_bad_lines_are_logged_and_the_rest_of_the_schedule_runs(tmp_path, capfd):
+    lines = "[schedule]\nwn = 1h nodes\ntypo = 1h nodse\nwn = 2h nodes\nno sign"
+    wanted = ['arcscan_nodes{health="ok",schedule="wn"} 0', 'exit_status{schedule="typo"} 2']
+    with closing(Watched(tmp_path, lines)) as ce:
+        wait_for(lambda: all(each in ce.scrape() for each in wanted), 30)
+        said = []
+        wait_for(
+            lambda: (
+                ce.monitor.idle() or said.append(capfd.readouterr().err) or "nodse" in "".join(said)
+            )
+        )
+    for words in (
+        "line 6: argument COMMAND: invalid choice",
+        "line 7: wn is set",
+        "line 8: expected",
+    ):
+        assert "".join(said).count(words) == 1
+
+
+def test_a_run_that_hangs_ends_with_the_exporter(tmp_path):
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        pool = f"127.0.0.1:{silent.getsockname()[1]}"
+        with closing(Watched(tmp_path, f"[schedule]\nx = 1h glidein sites -p {pool}")) as ce:
+            ce.monitor.idle()
+            silent.settimeout(30)
+            asker, _ = silent.accept()
+            children = psutil.Process(ce.monitor._exporter.pid).children(recursive=True)
+        with asker:
+            asker.settimeout(10)
+            while asker.recv(1000):  # until whoever asked has gone
+                pass
+    assert children
+
+
+@pytest.mark.parametrize(
+    ("code", "status", "gauges", "complaint"),
+    [
+        ("import time; time.sleep(60)", 1, "[]", "gave no answer in 2 s"),
+        ("import os; print('[[', flush=True); os.kill(os.getpid(), 9)", 1, "[]", "it was cut off"),
+        ("1 / 0", 1, "[]", "ZeroDivisionError: division by zero"),
+        ("print('chatter'); print('[1]'); exit('arcscan: late')", 1, "[1]", "late"),
+    ],
+)
+def test_a_run_that_goes_wrong_says_how(tmp_path, monkeypatch, code, status, gauges, complaint):
+    monkeypatch.setattr(Scheduled, "deadline_s", 2)
+    monkeypatch.setattr(
+        "scanner.metrics.exporter.command_line",
+        lambda _: [sys.executable, "-Sc", f"from sys import exit; {code}"],
+    )
+    run, why = run_scheduled(Scheduled("x", 1, (), ""), fork_site(tmp_path))
+    assert (run.status, run.gauges) == (status, gauges) and why.endswith(complaint)
