@@ -78,15 +78,16 @@ class SlurmBackend(Backend):
             answers[job.grid_id] = states.ending(record) if record and is_due else NoRecord.NOT_YET
         return answers
 
-    def remove_held(self, jobs: Sequence[Job], held_for_s: float) -> None:
-        held = [
-            job
-            for job, row in self._listing(jobs)
-            if states.listed(row).state is State.HELD and _belongs(row, job)
-        ]
+    def remove_held(self, jobs: Sequence[Job], held_for_s: float) -> list[Job]:
+        held = [job for job, row in self._listing(jobs) if _is_held(row) and _belongs(row, job)]
         for batch_ids in _chunks(held):
             # The state spares a job that has been released and started since the listing.
             self._client.run(["scancel", "--state=PENDING", *batch_ids])
+        removed = set(held)
+        for job, row in self._listing(held) if held else ():
+            if row.state_name != "CANCELLED" and not _is_held(row):
+                removed.discard(job)
+        return [job for job in jobs if job not in removed]
 
     def node_states(self) -> Mapping[str, Node]:
         return self._client.ask(records.SINFO, records.parse_nodes)
@@ -117,7 +118,8 @@ class SlurmBackend(Backend):
         stored: dict[str, Record] = {}
         try:
             for batch_ids in chunks:
-                stored.update(self._client.ask(records.sacct(batch_ids), records.parse_accounting))
+                argv = records.sacct(records.with_ids(batch_ids))
+                stored.update(self._client.ask(argv, records.parse_accounting))
         except NoAccounting:
             return None
         except BackendUnavailable:
@@ -140,6 +142,10 @@ class SlurmBackend(Backend):
     def _has_waited(self, row: Row) -> bool:
         since = max(fields.number(row.ended) or 0, self._database_failed_at)
         return time.time() - since > DATABASE_LAG_S
+
+
+def _is_held(row: Row) -> bool:
+    return states.listed(row).state is State.HELD
 
 
 def _final_record(stored: Mapping[str, Record], job: Job) -> Record | None:

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import NamedTuple
 
-from backends.base import BackendUnavailable, Limits, Node, Usage
+from backends.base import BackendUnavailable, Node
 from backends.slurm import fields
 
 # No job name, comment or path is asked for. A reason can hold a `|`, so it comes last.
@@ -63,6 +63,14 @@ class Row(NamedTuple):
         """Without the `by UID` that can follow CANCELLED."""
         return self.state.partition(" ")[0]
 
+    @property
+    def submitted_at(self) -> int:
+        return fields.number(self.submitted) or 0
+
+    @property
+    def ended_at(self) -> int:
+        return fields.number(self.ended) or 0
+
 
 class Record(NamedTuple):
     """A job's allocation, and its steps if sacct gave it."""
@@ -70,53 +78,31 @@ class Record(NamedTuple):
     job: Row
     steps: Sequence[Row] = ()
     columns: Sequence[str] = _QUEUE_COLUMNS
+    # Each resizing closes one row and opens another. These are the closed ones, oldest first.
+    earlier_parts: Sequence[Row] = ()
+
+    @property
+    def parts(self) -> list[Row]:
+        return [*self.earlier_parts, self.job]
 
     @property
     def batch_step(self) -> Row | None:
-        return next((step for step in self.steps if step.batch_id.endswith(".batch")), None)
+        return next((step for step in self.steps[::-1] if step.batch_id.endswith(".batch")), None)
 
     def text(self) -> str:
-        rows = (self.columns, self.job, *self.steps)
+        rows = (self.columns, *self.parts, *self.steps)
         return "".join("|".join(row[: len(self.columns)]) + "\n" for row in rows)
 
-    def limits(self) -> Limits:
-        memory = fields.resource(self.job.allocation, "mem")
-        return Limits(
-            wall_s=fields.seconds(self.job.time_limit) or None,
-            resident_kb=fields.kilobytes(memory + "M" if memory.isdigit() else memory),
-        )
 
-    def usage(self) -> Usage:
-        job = self.job
-        ended_at = fields.number(job.ended) or None
-        hosts = fields.hosts(job.node_list)
-        # A job that never ran can have a start time, but it has no nodes.
-        if not hosts:
-            return Usage(ended_at=ended_at)
-        cpu_s = fields.seconds(job.user_cpu), fields.seconds(job.system_cpu)
-        user_cpu_s, system_cpu_s = cpu_s if any(cpu_s) else (None, None)
-        return Usage(
-            wall_s=fields.seconds(job.elapsed),
-            user_cpu_s=user_cpu_s,
-            system_cpu_s=system_cpu_s,
-            resident_kb=self._peak_kb("mem", [step.task_resident for step in self.steps]),
-            virtual_kb=self._peak_kb("vmem", [step.task_virtual for step in self.steps]),
-            started_at=fields.number(job.started) or None,
-            ended_at=ended_at,
-            cores=fields.number(job.cores) or None,
-            hosts=hosts,
-        )
-
-    def _peak_kb(self, resource: str, largest_tasks: list[str]) -> float | None:
-        """The largest step's. MaxRSS alone would be one task of a parallel job."""
-        totals = [fields.resource(step.all_tasks, resource) for step in self.steps]
-        return max(filter(None, map(fields.kilobytes, largest_tasks + totals)), default=None)
-
-
-def sacct(batch_ids: Sequence[str]) -> list[str]:
+def sacct(*selection: str) -> list[str]:
     columns = ",".join(_ACCOUNTING_COLUMNS)
-    jobs = ",".join(batch_ids)
-    return ["sacct", "--parsable2", "--noconvert", f"--format={columns}", f"--jobs={jobs}"]
+    # --duplicates brings every row of an id, so that none of a resized job's is left out.
+    options = "--parsable2", "--noconvert", "--duplicates", f"--format={columns}"
+    return ["sacct", *options, *selection]
+
+
+def with_ids(batch_ids: Iterable[str]) -> str:
+    return "--jobs=" + ",".join(batch_ids)
 
 
 def parse_queue(text: str, wanted: Collection[str]) -> dict[str, Row]:
@@ -133,8 +119,8 @@ def parse_queue(text: str, wanted: Collection[str]) -> dict[str, Row]:
 
 
 def parse_accounting(text: str) -> dict[str, Record]:
-    """By id, the latest record. Its steps follow it."""
-    records = {}
+    """By id, the latest attempt. An id's rows come oldest first, each followed by its steps."""
+    records: dict[str, Record] = {}
     steps: dict[str, list[Row]] = {}
     for line in _lines("sacct", text, "JobIDRaw|"):
         cells = line.split("|")
@@ -142,11 +128,14 @@ def parse_accounting(text: str) -> dict[str, Record]:
             continue
         row = Row(*cells)
         batch_id, is_step, _ = row.batch_id.partition(".")
-        if not is_step:
+        before = records.get(batch_id)
+        if is_step:
+            steps.get(batch_id, []).append(row)
+        elif before and before.job.state == "RESIZING" and before.job.uid == row.uid:
+            records[batch_id] = before._replace(job=row, earlier_parts=before.parts)
+        else:
             steps[batch_id] = []
             records[batch_id] = Record(row, steps[batch_id], _ACCOUNTING_COLUMNS)
-        elif batch_id in steps:
-            steps[batch_id].append(row)
     return records
 
 

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from backends.base import Cause, Ending, Limit, Listed, State
-from backends.slurm import fields
+from backends.base import Cause, Ending, Limit, Listed, State, WrapperDecides
+from backends.slurm import fields, usage
 from backends.slurm.records import Record, Row
 
 _LIVE = {
@@ -39,6 +39,7 @@ _FINAL = {
     "PREEMPTED": Ending(Cause.EVICTED, "Job was pre-empted"),
     "DEADLINE": Ending(Cause.NEVER_STARTED, "Job could not be run before its deadline"),
 }
+_OUT_OF_MEMORY_MARK = 125  # in the place of a signal
 # slurmd's own errors, from 4000 up, are stored as a wait status, and so look like these signals.
 _FIRST_LAUNCH_ERROR = 4000 & 0x7F
 _LAUNCH_ERRORS = {
@@ -78,7 +79,7 @@ def ending(record: Record, in_queue: Row | None = None) -> Ending:
     """For a final record. Reasons come from the queue alone: the database keeps outdated ones."""
     job = record.job
     known = _FINAL[job.state_name]._replace(
-        limits=record.limits(), usage=record.usage(), record=record.text()
+        limits=usage.limits_of(record), usage=usage.usage_of(record), record=record.text()
     )
     if job.state_name == "COMPLETED":
         return known._replace(exit_code=0)
@@ -87,20 +88,46 @@ def ending(record: Record, in_queue: Row | None = None) -> Ending:
     if known.cause is Cause.CANCELLED:
         return _cancelled(known, job, in_queue)
     if job.state_name == "NODE_FAIL" and known.usage.hosts:
-        return known._replace(words=f"{known.words} on {job.node_list}")
-    return known
+        known = known._replace(words=f"{known.words} on {job.node_list}")
+    return known._replace(wrapper_decides=_wrapper_decides(record, in_queue))
+
+
+def _wrapper_decides(record: Record, in_queue: Row | None) -> WrapperDecides:
+    """Slurm gives a bad state also to a script that it never had to kill.
+
+    The wrapper's 0 is not enough: after writing it, the script may still be moving output.
+    """
+    job, step = record.job, record.batch_step
+    code, signal = fields.code_and_signal((step or in_queue or job).exit_status)
+    if job.state_name == "OUT_OF_MEMORY":
+        # Any process that is killed sets this state, and a mark that hides the script's own code.
+        ran_to_its_end = code == 0 or signal == _OUT_OF_MEMORY_MARK
+    elif step and step.state != "RESIZING":
+        ran_to_its_end = step.state == "COMPLETED" and code == 0
+    else:
+        # The controller has the script's status, unless it lost the node or the job.
+        code, _ = fields.code_and_signal((in_queue or job).exit_status)
+        ran_to_its_end = job.state_name == "TIMEOUT" and code == 0
+    return WrapperDecides.ON_SUCCESS if ran_to_its_end else WrapperDecides.NEVER
 
 
 def _failed(known: Ending, record: Record, in_queue: Row | None) -> Ending:
     code, signal = fields.code_and_signal(record.job.exit_status)
+    if any(map(_was_killed_for_memory, record.steps)):
+        return known._replace(
+            cause=Cause.OVER_LIMIT,
+            words="",
+            limit=Limit.MEMORY,
+            wrapper_decides=WrapperDecides.ON_SUCCESS,
+        )
     if not known.usage.hosts or (signal or 0) >= _FIRST_LAUNCH_ERROR:
         why = _LAUNCH_ERRORS.get(signal or 0) or _reason(in_queue)
         words = f"{known.words}: Slurm could not start it" + (f" ({why})" if why else "")
         return known._replace(cause=Cause.NEVER_STARTED, words=words)
     if not (code or signal):
-        # Any cause that reads the exit code would let the wrapper's 0 make a success of it.
         words = f"{known.words}: Slurm recorded no exit code"
-        return known._replace(cause=Cause.EVICTED, words=words)
+        decides = _wrapper_decides(record, in_queue)
+        return known._replace(cause=Cause.FAILED, words=words, wrapper_decides=decides)
     if signal is None:
         return known._replace(exit_code=code)
     step = record.batch_step
@@ -110,6 +137,13 @@ def _failed(known: Ending, record: Record, in_queue: Row | None) -> Ending:
         return known._replace(cause=Cause.KILLED, words=words, signal=signal)
     words = f"{known.words}: its script was killed"
     return known._replace(cause=Cause.SIGNALLED, words=words, signal=signal)
+
+
+def _was_killed_for_memory(step: Row) -> bool:
+    """With cgroups the state says so. Slurm's polling only cancels the step."""
+    allowed_kb = usage.allocated_kb(step)
+    is_over = allowed_kb is not None and usage.resident_kb(step) > allowed_kb
+    return step.state == "OUT_OF_MEMORY" or (step.state.startswith("CANCELLED by") and is_over)
 
 
 def _cancelled(known: Ending, job: Row, in_queue: Row | None) -> Ending:

@@ -14,6 +14,7 @@ from tests.waiting import wait_for
 
 OPTIONS = {"slurm_query_retries": "0"}
 HOG = "python3 -c 'import time; x = b\"x\" * ({} << 20); sum(range(10**7)); time.sleep({})'"
+BURN = "python3 -c 'import time\nwhile time.process_time() < 1: pass'"
 
 
 class Slurm(System):
@@ -141,7 +142,8 @@ def test_only_a_held_job_of_the_same_owner_is_removed(system):
     held, foreign = system.submit("true", "--hold"), system.submit("true", "--hold")
     waiting = system.submit("true", "--begin=now+3600")
     assert system.backend.queue([held])[held.grid_id] == Listed(State.HELD, "JobHeldUser")
-    system.backend.remove_held([held, foreign._replace(uid=JOB_UID + 1), waiting], 60)
+    others = [foreign._replace(uid=JOB_UID + 1), waiting]
+    assert system.backend.remove_held([held, *others], 60) == others
     ending = ending_of(system.backend, held)
     assert (ending.cause, ending.hold_reason) == (Cause.CANCELLED, "JobHeldUser")
     assert system.state(foreign) == system.state(waiting) == "PENDING"
@@ -182,13 +184,24 @@ def test_an_outage_finishes_nothing(system, daemon, complaint):
     system.cancel(live)
 
 
+def test_a_resized_job_has_all_its_parts(system):
+    shrink = "scontrol update job=$SLURM_JOB_ID NumNodes=1; . ./slurm_job_${SLURM_JOB_ID}_resize.sh"
+    job = system.submit(f"srun {BURN}; sleep 5; {shrink}; srun -n1 {BURN}", "-N2", "-n2")
+    ending = ending_of(system.backend, job)
+    usage = ending.usage
+    assert "|RESIZING|" in ending.record
+    assert (usage.cores, usage.hosts) == (2, ("node01", "node02"))
+    assert 7 <= usage.wall_s == usage.ended_at - usage.started_at
+    assert 2.9 < usage.cpu_s < 4
+
+
 def test_the_memory_limit(system, scanner):
     tracked = scanner.track(system.submit(HOG.format(300, 60), "--mem=100"))
     assert scanner.result(tracked).startswith("271 job killed: vmem")
 
 
 def test_the_time_limit_though_the_script_exits_0(system, scanner):
-    tracked = scanner.track(system.overrunning, diag="exitcode=0\n")
+    tracked = scanner.track(system.overrunning)
     assert scanner.result(tracked).startswith("271 job killed: wall")
     with RemoteBackend(system.lab, "slurm", {"slurm_use_sacct": "no"}) as backend:
         ending = ending_of(backend, system.overrunning)

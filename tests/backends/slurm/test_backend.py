@@ -179,10 +179,19 @@ def test_only_jobs_that_are_held_and_ours_are_removed(slurm):
     slurm.moment("busy")
     slurm.prints("scancel", "")
     others = [slurm.job(case) for case in ("deadline", "timeout", "cancel-held")]
-    slurm.backend().remove_held([*others, slurm.job("node-fail")._replace(uid=0)], 60)
+    others.append(slurm.job("node-fail")._replace(uid=0))
+    assert slurm.backend().remove_held(others, 60) == others
     assert slurm.calls("scancel") == []
-    slurm.backend().remove_held([*others, slurm.job("preempted")], 60)
+    assert slurm.backend().remove_held([*others, slurm.job("preempted")], 60) == others
     assert slurm.calls("scancel") == ["--state=PENDING 15"]
+
+
+def test_a_job_that_starts_just_before_scancel_is_not_counted_as_removed(slurm):
+    slurm.moment("busy")
+    slurm.prints("scancel", "")
+    start = f"sed -i s/^15.PENDING/15\\|RUNNING/ {slurm.directory}/squeue.out"
+    (slurm.directory / "scancel").write_text(f"#!/bin/sh\n{start}\n")
+    assert slurm.backend().remove_held([slurm.job("preempted")], 60) == [slurm.job("preempted")]
 
 
 def test_node_states(slurm):

@@ -2,7 +2,7 @@
 
 import pytest
 
-from backends.base import Limits, Listed, State
+from backends.base import Cause, Limits, Listed, State
 from scanner.verdict import Request, Wrapper, decide
 
 RELEASES = pytest.mark.parametrize("slurm", ["22.05", "24.11"], indirect=True)
@@ -59,10 +59,62 @@ def test_a_limit_comes_with_its_figures(slurm):
     )
 
 
-@pytest.mark.parametrize("case", ["timeout-trapped", "cancel-running", "node-fail", "preempted"])
-def test_the_state_comes_before_the_wrappers_0(slurm, case):
-    ending = slurm.answer(case)
+@pytest.mark.parametrize("case", ["timeout", "cancel-running", "node-fail", "preempted"])
+@pytest.mark.parametrize("use_sacct", ["yes", "no"])
+def test_a_script_that_was_killed_after_the_wrappers_0_failed(slurm, case, use_sacct):
+    ending = slurm.answer(case, slurm.backend(slurm_use_sacct=use_sacct))
     assert line(ending, wrapper_code=0) == line(ending) != "0"
+
+
+@RELEASES
+@pytest.mark.parametrize("use_sacct", ["yes", "no"])
+def test_a_script_that_outlived_its_time_limit_succeeds_if_the_wrapper_says_so(slurm, use_sacct):
+    ending = slurm.answer("timeout-trapped", slurm.backend(slurm_use_sacct=use_sacct))
+    assert line(ending, wrapper_code=0) == "0"
+    assert line(ending, wrapper_code=3) == line(ending)
+    assert line(ending).startswith("271 job killed: wall")
+
+
+def test_a_pilot_outlives_a_kill_for_memory(slurm):
+    slurm.forget("squeue")
+    slurm.edit("sacct", "\n3|COMPLETED|", "\n3|OUT_OF_MEMORY|")
+    slurm.edit("sacct", "3.batch|COMPLETED|||1798917729|0:0", "3.batch|OUT_OF_MEMORY|||1|0:125")
+    ending = slurm.answer("exit0")
+    assert line(ending, wrapper_code=0) == "0"
+    assert line(ending, wrapper_code=137).startswith("271 job killed: vmem")
+
+
+@pytest.mark.parametrize(
+    ("job_state", "step_state", "step_kb", "expected"),
+    [
+        ("FAILED", "OUT_OF_MEMORY", 1, "271 job killed: vmem"),
+        ("FAILED", "CANCELLED by 0", 900 << 10, "271 job killed: vmem"),
+        ("FAILED", "CANCELLED by 0", 1, "1 Job failed"),
+        ("FAILED", "FAILED", 900 << 10, "1 Job failed"),
+        ("COMPLETED", "OUT_OF_MEMORY", 1, "0"),
+    ],
+)
+def test_a_job_that_fails_with_a_step_killed_for_memory(
+    slurm, job_state, step_state, step_kb, expected
+):
+    code = int(job_state == "FAILED")
+    slurm.forget("squeue")
+    slurm.edit(
+        "sacct",
+        "11|COMPLETED|4294901750|7001|1798917726|0",
+        f"11|{job_state}|1|7001|1798917726|{code}",
+    )
+    slurm.edit("sacct", "11.0|COMPLETED", f"11.0|{step_state}")
+    slurm.edit("sacct", "mem=242196480", f"mem={step_kb}K")
+    assert line(slurm.answer("steps"), wrapper_code=code).startswith(expected)
+
+
+def test_a_failure_with_no_code_is_counted_as_a_failure(slurm):
+    slurm.forget("squeue")
+    slurm.edit("sacct", "|3:0|", "|0:0|")
+    verdict = decide(Request(), slurm.answer("exit3"), Wrapper(0))
+    assert verdict.line == "-1 Job failed: Slurm recorded no exit code"
+    assert verdict.cause is Cause.FAILED
 
 
 @pytest.mark.parametrize("case", ["cancel-running", "sigkill"])
@@ -82,7 +134,9 @@ def test_no_limit_is_blamed_that_slurm_did_not_enforce(slurm, case):
 def test_states_put_in_place_of_a_recorded_success(slurm, state, expected):
     slurm.forget("squeue")
     slurm.edit("sacct", "\n3|COMPLETED|", f"\n3|{state}|")
-    assert line(slurm.answer("exit0"), wrapper_code=0) == expected
+    ending = slurm.answer("exit0")
+    assert line(ending) == expected
+    assert line(ending, wrapper_code=0) == (expected if "CANCELLED" in state else "0")
 
 
 @RELEASES
@@ -127,6 +181,28 @@ def test_usage_covers_every_step_and_task(slurm):
     assert ending.limits == Limits(resident_kb=800 * 1024)
     first_cells = [row.partition("|")[0] for row in ending.record.splitlines()]
     assert first_cells == ["JobIDRaw", "11", "11.batch", "11.0", "11.1"]
+
+
+@pytest.mark.parametrize(("polled", "cpu_s"), [("00:00:00", 0.804), ("1-00:00:02", 86402.038)])
+def test_cpu_time_that_only_the_polled_totals_hold_is_counted_once(slurm, polled, cpu_s):
+    slurm.edit("sacct", "cpu=00:00:00,energy=0,fs/disk=172784", f"cpu={polled},energy=0")
+    assert slurm.answer("steps").usage.cpu_s == pytest.approx(cpu_s)
+
+
+@pytest.mark.parametrize(
+    "last_part", ["1798917729|1798917742|00:00:13", "1798917734|1798917742|00:00:08"]
+)
+def test_a_resized_job_has_all_its_parts(slurm, last_part):
+    """The last part starts when the job did, or when it was resized."""
+    slurm.forget("squeue")
+    slurm.edit("sacct", "\n11|COMPLETED|", "\n11|RESIZING|")
+    slurm.edit("sacct", "1798917733|00:00:04|UNLIMITED", "1798917734|00:00:05|UNLIMITED")
+    row = f"11|COMPLETED|1|7001|1798917734|0:0|{last_part}|UNLIMITED|1|mem=200M|node01|None|grid01"
+    slurm.edit("sacct", "\n12|", f"\n{row}|00:02.000|00:01.000|||\n12|")
+    usage = slurm.answer("steps").usage
+    assert (usage.wall_s, usage.started_at, usage.ended_at) == (13, 1798917729, 1798917742)
+    assert (usage.cores, usage.hosts) == (4, ("node01", "node02"))
+    assert (usage.cpu_s, usage.resident_kb) == (pytest.approx(3.804), 242196480 / 1024)
 
 
 def test_a_requeued_jobs_usage_is_its_last_attempts(slurm):

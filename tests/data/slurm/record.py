@@ -48,7 +48,8 @@ def wait(name, state):
 
 def save(moment):
     (directory / f"squeue-{moment}.txt").write_text(client.run(records.SQUEUE))
-    (directory / f"sacct-{moment}.txt").write_text(client.run(records.sacct(list(ID.values()))))
+    sacct = records.sacct(records.with_ids(ID.values()))
+    (directory / f"sacct-{moment}.txt").write_text(client.run(sacct))
 
 
 directory.mkdir(exist_ok=True)
