@@ -249,6 +249,7 @@ class EvidenceFile(NamedTuple):
     only_after_failure: bool = False
     # The batch system notes every end in it. A job that it shows no end of waits as for a record.
     records_end: bool = False
+    suffix: str = ""  # added to the grami key's value
 
 
 class Ended(NamedTuple):
