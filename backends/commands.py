@@ -20,14 +20,33 @@ class Gauge(NamedTuple):
     samples: Sequence[tuple[Mapping[str, str], float]]  # (labels, value)
 
 
+class Lines(NamedTuple):
+    """As a report's data: a line of JSON for each row, which is not read until it is printed."""
+
+    keys: Sequence[str]
+    rows: Iterable[Sequence[object]]
+    common: Mapping[str, object]  # added to each line
+
+
 class Report(NamedTuple):
-    """One answer. Control characters are removed when it is shown, so text may be anybody's."""
+    """One answer. Control characters are removed when it is shown, so text may be anybody's.
+
+    Only the form that was asked for is read, so a costly one can be a generator.
+    """
 
     data: object  # for --json, on one line
-    shown: Sequence[Table | str] = ()  # for a person; text is printed as it is laid out
+    shown: Iterable[Table | str] = ()  # for a person; text is printed as it is laid out
     warnings: Sequence[str] = ()  # for standard error
     status: int = 0  # the command exits with the highest
-    gauges: Sequence[Gauge] = ()  # for --prometheus, and when the resident scanner runs it
+    gauges: Iterable[Gauge] = ()  # for --prometheus, and when the resident scanner runs it
+
+
+class Document(NamedTuple):
+    """A text too long to hold. With --json, it is `{"name": ..., "text": ..., "complete": ...}`."""
+
+    name: str
+    pieces: Iterable[bytes]
+    problems: Sequence[str]  # why it is incomplete; looked at once the pieces have been read
 
 
 class Context(Protocol):
@@ -50,5 +69,5 @@ class Command(NamedTuple):
 
     summary: str
     add_arguments: Callable[[ArgumentParser], None]
-    run: Callable[[Namespace, Context], Iterable[Report | bytes]]
+    run: Callable[[Namespace, Context], Iterable[Report | Document | bytes]]
     has_gauges: bool = False  # adds --prometheus

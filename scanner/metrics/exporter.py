@@ -86,7 +86,7 @@ class Exporter:
         self._write_file()
 
     def _collect(self) -> Iterator[Figure]:
-        counts, last = self._figures
+        counts, last = self._figures.counts, self._figures.last_pass
         if last:
             yield from series.queue_figures(None if last.outage else last.jobs)
         yield from series.pass_figures(last)

@@ -31,6 +31,12 @@ class Finding(NamedTuple):
     detail: str
 
 
+class _Analysis(NamedTuple):
+    grouping: str
+    findings: list[Finding]  # one for each entry
+    job_status: int
+
+
 def _job_id(text: str) -> str:
     if not re.fullmatch(r"\d{1,10}(\.\d{1,10})?", text, re.ASCII):
         raise ArgumentTypeError(f"{text[:60]!r} is not a job id, such as 1234 or 1234.0")
@@ -60,11 +66,11 @@ def _run(args: Namespace, context: Context) -> Iterator[Report]:
     location = ask(collector, partial(_locate_schedd, args)) if args.name else None
     schedd = f"the schedd {args.name}" if args.name else "the schedd"
     job = ask(schedd, partial(_fetch_job, args.job, schedd, location))
-    grouping, findings, status = ask(collector, partial(_analyze, args, job))
+    analysis: _Analysis = ask(collector, partial(_analyze, args, job))
 
-    report = _report(args.job, ads.GROUPINGS[grouping].plural, findings, args.all)
-    if status in _NOT_COUNTED:
-        warning = f"job {args.job} is {_NOT_COUNTED[status]}, so no frontend asks pilots for it"
+    report = _report(args.job, ads.GROUPINGS[analysis.grouping].plural, analysis.findings, args.all)
+    if status := _NOT_COUNTED.get(analysis.job_status):
+        warning = f"job {args.job} is {status}, so no frontend asks pilots for it"
         report = report._replace(warnings=[warning])
     yield report
 
@@ -92,8 +98,7 @@ def _fetch_job(job_id: str, schedd: str, location: dict[str, str] | None, htcond
     return repr(jobs[0])
 
 
-def _analyze(args: Namespace, job_text: str, htcondor: Any) -> tuple[str, list[Finding], int]:
-    """How the entries are grouped, a finding for each, and the job's status."""
+def _analyze(args: Namespace, job_text: str, htcondor: Any) -> _Analysis:
     import classad2
 
     from backends.condor.glidein.entries import Matcher
@@ -106,10 +111,11 @@ def _analyze(args: Namespace, job_text: str, htcondor: Any) -> tuple[str, list[F
     for entry in ads.matching(entries, "GlideGroupName", args.group):
         name = text_of(entry, "Name") or ""
         listed_as = text_of(entry, ads.GROUPINGS[grouping].attribute) or name
-        check, (verdict, *reason) = matcher.judge(entry)
+        check, outcome = matcher.judge(entry)
         group = text_of(entry, "GlideGroupName")
-        findings.append(Finding(listed_as, name, group, verdict, check, *reason))
-    return grouping, sorted(findings, key=lambda each: each[:2]), query.value_of(job, "JobStatus")
+        findings.append(Finding(listed_as, name, group, check=check, **outcome._asdict()))
+    findings.sort(key=lambda each: (each.name, each.entry))
+    return _Analysis(grouping, findings, query.value_of(job, "JobStatus"))
 
 
 def _report(job_id: str, kind: str, findings: Sequence[Finding], show_all: bool) -> Report:

@@ -123,7 +123,7 @@ def _judge_parts(clause: _Clause, scope: Scope) -> Outcome:
 
 
 def _with_value(reference: Reference, scope: Scope) -> str:
-    where, name = reference
+    where, name = reference.scope, reference.name
     in_target = where == "target" or (not where and name not in scope.my)
     ad = scope.target if in_target else scope.my
     value = None if ad is None else value_of(ad, name)

@@ -13,11 +13,9 @@ from backends.commands import Command, Context, Gauge, Report, Table
 from backends.condor.glidein.ads import add_constraint, condor_options
 from backends.condor.pool import query
 
-_STATES = ("glideins", "claimed", "unclaimed")
-
 
 class Glideins(NamedTuple):
-    every: set[str]
+    glideins: set[str]
     claimed: set[str]
     unclaimed: set[str]
 
@@ -66,8 +64,8 @@ def glideins_in(slots: list[Any]) -> Glideins:
         # slot1_2@glidein_123_456@host, or glidein_123_456@host for a lone static slot.
         first, _, rest = name.partition("@")
         glidein = rest if "@" in rest or (rest and first.startswith("slot")) else name
-        found.every.add(glidein)
-        by_state.get(str(query.value_of(slot, "State")), found.every).add(glidein)
+        found.glideins.add(glidein)
+        by_state.get(str(query.value_of(slot, "State")), found.glideins).add(glidein)
     found.unclaimed.difference_update(found.claimed)
     return found
 
@@ -94,15 +92,18 @@ def _run(args: Namespace, context: Context) -> Iterator[Report]:
 
 
 def _report(first: Glideins, second: Glideins, args: Namespace) -> Report:
-    both = [len(one & other) for one, other in zip(first, second)]
-    counts = {
-        "first": list(map(len, first)),
-        "second": list(map(len, second)),
-        "either": [len(one) + len(other) - n for one, other, n in zip(first, second, both)],
-        "both": both,
+    sets = {
+        "first": first,
+        "second": second,
+        "either": Glideins(*map(set.union, first, second)),
+        "both": Glideins(*map(set.intersection, first, second)),
     }
-    difference = counts["either"][0] - both[0]
-    percent = 100 * difference / max(counts["either"][0], 1)
+    counts = {
+        where: {state: len(names) for state, names in found._asdict().items()}
+        for where, found in sets.items()
+    }
+    difference = counts["either"]["glideins"] - counts["both"]["glideins"]
+    percent = 100 * difference / max(counts["either"]["glideins"], 1)
     verdict = f"In only one collector: {difference} ({percent:.1f}%)"
     allowed = args.max_difference
     too_many = bool(allowed) and (percent if allowed.unit else difference) > allowed.amount
@@ -110,19 +111,15 @@ def _report(first: Glideins, second: Glideins, args: Namespace) -> Report:
         verdict += f", which is more than {allowed.amount:g}{allowed.unit}"
 
     pair = {"first": args.first, "second": args.second}
-    data = {
-        "collectors": pair,
-        **{where: dict(zip(_STATES, row)) for where, row in counts.items()},
-        "difference": difference,
-    }
-    rows = [[pair.get(where, where), *row] for where, row in counts.items()]
+    data = {"collectors": pair, **counts, "difference": difference}
+    rows = [[pair.get(where, where), *row.values()] for where, row in counts.items()]
     gauges = [
         Gauge(
             f"arcscan_glidein_collector_{state}",
             f"{state.title()} in the first or second of two collectors, in either and in both",
-            [({**pair, "in": where}, row[column]) for where, row in counts.items()],
+            [({**pair, "in": where}, row[state]) for where, row in counts.items()],
         )
-        for column, state in enumerate(_STATES)
+        for state in Glideins._fields
     ]
     gauges.append(
         Gauge(
@@ -131,7 +128,7 @@ def _report(first: Glideins, second: Glideins, args: Namespace) -> Report:
             [(pair, difference)],
         )
     )
-    table = Table(["Collector", *map(str.title, _STATES)], rows)
+    table = Table(["Collector", *map(str.title, Glideins._fields)], rows)
     return Report(data, [table, verdict], status=int(too_many), gauges=gauges)
 
 

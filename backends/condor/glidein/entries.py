@@ -68,7 +68,7 @@ class Matcher:
             yield "match expression", Outcome(CANNOT_TELL, _MATCH_EXPRESSION, "it is not in the ad")
 
         def only_a_slot_may_have(reference: Reference) -> bool:
-            scope, name = reference
+            scope, name = reference.scope, reference.name
             if scope == "target":
                 return False
             return name.lower() == "name" or (

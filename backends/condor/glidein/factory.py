@@ -46,8 +46,13 @@ def _add_up_requests(ads: list[Any]) -> list[Request]:
 def _requests(args: Namespace, context: Context) -> Iterator[Report]:
     pool, rows = summarise_ads(args, context, "glideclient", _REQUEST_ATTRIBUTES, _add_up_requests)
     labels = [
-        {"pool": pool, "frontend": name or "", "group": group or "", "entry": entry or ""}
-        for name, group, entry, *_ in rows
+        {
+            "pool": pool,
+            "frontend": row.name or "",
+            "group": row.group or "",
+            "entry": row.entry or "",
+        }
+        for row in rows
     ]
     gauges = [
         Gauge(

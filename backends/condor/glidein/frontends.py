@@ -74,7 +74,13 @@ def _run(args: Namespace, context: Context) -> Iterator[Report]:
         contact = partial(_contact, frontends, give_up_at)
         frontends = query.ask("the VOs' collectors", contact, options, args.timeout + 5)
     rows = [
-        [*each[:3], "unreachable" if each.error else each.condor_version, each.url]
+        [
+            each.frontend,
+            each.collector,
+            each.identity,
+            "unreachable" if each.error else each.condor_version,
+            each.url,
+        ]
         for each in frontends
     ]
     warnings = [f"{each.frontend}: {each.error}" for each in frontends if each.error]

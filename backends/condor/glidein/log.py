@@ -2,19 +2,26 @@
 
 from __future__ import annotations
 
-import codecs
 import os
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterable, Iterator
+from typing import NamedTuple
 
 from backends import process
 from backends.base import BackendUnavailable, ConfigError
-from backends.commands import Command, Context, Report, Table
+from backends.commands import Command, Context, Document, Report, Table
 from backends.condor.glidein.blocks import SUMMARY, Damaged, blocks
 from backends.condor.pool import query
 
 _MOST_LISTED = 10_000
 _CHUNK_BYTES = 1 << 17
+
+
+class _Stored(NamedTuple):
+    name: str
+    form: str
+    stored_bytes: int
+    complete: bool
 
 
 def _add_arguments(parser: ArgumentParser) -> None:
@@ -45,20 +52,14 @@ def _add_arguments(parser: ArgumentParser) -> None:
     query.add_timeout(parser)
 
 
-def _run(args: Namespace, context: Context) -> Iterator[Report | bytes]:
+def _run(args: Namespace, context: Context) -> Iterator[Report | Document]:
     outputs = _outputs(args, context)
     if args.list:
         yield _listing(next(outputs))
         return
     problems: list[str] = []
     pieces = _limited(_extract(outputs, args.name, problems), args.max_size, problems)
-    if args.form == "json":
-        yield from _as_json(args.name, pieces, problems)
-        if problems:
-            raise BackendUnavailable(problems[0])
-    else:
-        yield from pieces
-        yield Report(None, warnings=problems[:1], status=int(bool(problems)))
+    yield Document(args.name, pieces, problems)
 
 
 def _outputs(args: Namespace, context: Context) -> Iterator[Iterator[bytes]]:
@@ -135,28 +136,19 @@ def _limited(pieces: Iterable[bytes], most_mib: int, problems: list[str]) -> Ite
             return
 
 
-def _as_json(name: str, pieces: Iterator[bytes], problems: list[str]) -> Iterator[bytes]:
-    """One object, written in pieces. Nothing is written if the log is absent."""
-    import json
-    from itertools import chain
-
-    first = next(pieces, b"")
-    yield f'{{"name": {json.dumps(name)}, "text": "'.encode()
-    for text in codecs.iterdecode(chain([first], pieces), "utf-8", errors="replace"):
-        yield json.dumps(text)[1:-1].encode()
-    yield f'", "complete": {json.dumps(not problems)}}}\n'.encode()
-
-
 def _listing(output: Iterable[bytes]) -> Report:
-    rows: list[tuple[str, str, int, bool]] = []
+    logs: list[_Stored] = []
     for block in blocks(output):
-        if len(rows) == _MOST_LISTED:
+        if len(logs) == _MOST_LISTED:
             raise BackendUnavailable(f"refusing to list more than {_MOST_LISTED} logs")
         size = sum(map(len, block.stored))
-        rows.append((block.name, "gzip" if block.encoded else "plain", size, block.closed))
-    data = [dict(zip(("name", "form", "stored_bytes", "complete"), row)) for row in rows]
-    shown = [(*row[:3], "complete" if row[3] else "truncated") for row in rows]
-    return Report(data, [Table(["Log", "Form", "StoredBytes", "State"], shown)])
+        logs.append(_Stored(block.name, "gzip" if block.encoded else "plain", size, block.closed))
+    rows = [
+        [log.name, log.form, log.stored_bytes, "complete" if log.complete else "truncated"]
+        for log in logs
+    ]
+    table = Table(["Log", "Form", "StoredBytes", "State"], rows)
+    return Report([log._asdict() for log in logs], [table])
 
 
 COMMAND = Command("a log, or the XML summary, out of a pilot's stderr", _add_arguments, _run)

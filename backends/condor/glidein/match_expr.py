@@ -8,7 +8,7 @@ import reprlib
 import warnings
 from collections.abc import Callable, Mapping
 from functools import lru_cache
-from typing import Any
+from typing import Any, NamedTuple
 
 from backends.condor.glidein.match_scope import FUNCTIONS, METHODS, UNPUBLISHED
 from backends.condor.glidein.outcome import CANNOT_TELL, EXCLUDED, MATCHES, Outcome
@@ -19,17 +19,23 @@ _MOST_DEPTH = 100
 _MOST_WORK = 1_000_000
 _LARGEST_NUMBER = 2**128
 
-_COMPARISONS: dict[type, tuple[str, Callable[[Any, Any], Any]]] = {
-    ast.Eq: ("==", operator.eq),
-    ast.NotEq: ("!=", operator.ne),
-    ast.Lt: ("<", operator.lt),
-    ast.LtE: ("<=", operator.le),
-    ast.Gt: (">", operator.gt),
-    ast.GtE: (">=", operator.ge),
-    ast.Is: ("is", operator.is_),
-    ast.IsNot: ("is not", operator.is_not),
-    ast.In: ("in", lambda item, items: item in items),
-    ast.NotIn: ("not in", lambda item, items: item not in items),
+
+class _Comparison(NamedTuple):
+    sign: str
+    holds: Callable[[Any, Any], Any]
+
+
+_COMPARISONS = {
+    ast.Eq: _Comparison("==", operator.eq),
+    ast.NotEq: _Comparison("!=", operator.ne),
+    ast.Lt: _Comparison("<", operator.lt),
+    ast.LtE: _Comparison("<=", operator.le),
+    ast.Gt: _Comparison(">", operator.gt),
+    ast.GtE: _Comparison(">=", operator.ge),
+    ast.Is: _Comparison("is", operator.is_),
+    ast.IsNot: _Comparison("is not", operator.is_not),
+    ast.In: _Comparison("in", lambda item, items: item in items),
+    ast.NotIn: _Comparison("not in", lambda item, items: item not in items),
 }
 _OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Add: operator.add,
@@ -150,7 +156,7 @@ class _Walk:
         words = [self._shown(node.left)]
         for sign, operand in zip(node.ops, node.comparators):
             if operand in self._values:
-                words += _COMPARISONS[type(sign)][0], self._shown(operand)
+                words += _COMPARISONS[type(sign)].sign, self._shown(operand)
         return " ".join(words)
 
     def _shown(self, node: ast.AST) -> str:
@@ -203,7 +209,7 @@ class _Walk:
         for sign, operand in zip(node.ops, node.comparators):
             right = self.value(operand)
             self._spend_on_search(left, right)
-            if not _COMPARISONS[type(sign)][1](left, right):
+            if not _COMPARISONS[type(sign)].holds(left, right):
                 return False
             left = right
         return True

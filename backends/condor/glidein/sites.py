@@ -35,15 +35,11 @@ def _add_arguments(parser: ArgumentParser) -> None:
 def _run(args: Namespace, context: Context) -> Iterator[Report]:
     site_attribute = ads.GROUPINGS[args.entries].attribute
 
-    def add_up(entries: list[Any]) -> list[list[Any]]:
+    def add_up(entries: list[Any]) -> list[dict[str, Any]]:
         by_site = defaultdict(list)
         for entry in ads.matching(entries, "GlideGroupName", args.group):
-            by_site[text_of(entry, site_attribute) or None].append(entry)
-        rows = [
-            [site, *(sum(int(number_of(ad, each.attribute)) for ad in here) for each in _FIGURES)]
-            for site, here in by_site.items()
-        ]
-        return sorted(rows, key=ads.in_order)
+            by_site[text_of(entry, site_attribute) or ""].append(entry)
+        return [{"name": site or None, **_sums(by_site[site])} for site in sorted(by_site)]
 
     attributes = [site_attribute, "GlideGroupName", *(each.attribute for each in _FIGURES)]
     pool, rows = ads.summarise_ads(args, context, "glideresource", attributes, add_up)
@@ -52,12 +48,18 @@ def _run(args: Namespace, context: Context) -> Iterator[Report]:
         Gauge(
             f"arcscan_glidein_site_{figure.key}",
             figure.help,
-            [({"pool": pool, args.entries: row[0] or ""}, row[column]) for row in rows],
+            [({"pool": pool, args.entries: row["name"] or ""}, row[figure.key]) for row in rows],
         )
-        for column, figure in enumerate(_FIGURES, 1)
+        for figure in _FIGURES
     ]
-    table = Table([key.title().replace("_", "") for key in keys], rows)
-    yield Report([dict(zip(keys, row)) for row in rows], [table], gauges=gauges)
+    columns = [key.title().replace("_", "") for key in keys]
+    yield Report(rows, [Table(columns, [list(row.values()) for row in rows])], gauges=gauges)
+
+
+def _sums(entries: list[Any]) -> dict[str, int]:
+    return {
+        each.key: sum(int(number_of(ad, each.attribute)) for ad in entries) for each in _FIGURES
+    }
 
 
 COMMAND = Command("pilots and demand for each site", _add_arguments, _run, has_gauges=True)

@@ -15,7 +15,7 @@ from typing import Any, TypeVar
 from backends import process
 from backends.base import QUERY_DEADLINE_S, BackendUnavailable, ConfigError
 from backends.condor.bindings import load_bindings, prepare_for_own_collector
-from backends.text import parse_duration
+from backends.text import duration_argument, parse_duration
 
 T = TypeVar("T")
 
@@ -24,10 +24,7 @@ _PLAIN_TYPES = frozenset([str, int, float, bool])
 
 
 def seconds(text: str) -> float:
-    try:
-        duration = parse_duration(text)
-    except ConfigError as error:
-        raise ArgumentTypeError(str(error)) from None
+    duration = duration_argument(text, parse_duration)
     if not 0 < duration <= _LONGEST_WAIT_S:
         raise ArgumentTypeError(f"{text!r} is not between zero and one day")
     return duration

@@ -4,18 +4,15 @@ from __future__ import annotations
 
 import time
 from argparse import ArgumentParser, Namespace
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from contextlib import ExitStack
-from functools import cached_property, partial
+from functools import partial
 from typing import Any
 
 from backends.base import BackendUnavailable
-from backends.commands import Command, Context, Gauge, Report, Table
+from backends.commands import Command, Context, Gauge, Lines, Report, Table
 from backends.condor.pool import query
 from backends.condor.pool.patterns import AD_TYPES, PREFIX, Statistics, fetch, parse_pattern
-
-# For a large pool, making a Table would take half as long as the query.
-_MOST_ROWS_CELL_BY_CELL = 5000
 
 
 def _add_arguments(parser: ArgumentParser) -> None:
@@ -47,7 +44,7 @@ def _add_arguments(parser: ArgumentParser) -> None:
     query.add_timeout(parser)
 
 
-def _run(args: Namespace, context: Context) -> Iterator[Report | bytes]:
+def _run(args: Namespace, context: Context) -> Iterator[Report]:
     pool = args.pool or query.ask(
         "HTCondor's configuration",
         partial(query.pool_name, pool=None),
@@ -62,12 +59,15 @@ def _run(args: Namespace, context: Context) -> Iterator[Report | bytes]:
         ]
         if not failures and not any(answers.values()):
             warnings.append(f"no statistic in {pool} matches")
+        common = {"timestamp": round(time.time(), 3), "tags": {"pool": pool}}
         # A pool may have millions of figures, so only the form that is used is made.
-        report = Report(None, (), warnings, int(bool(failures)), _Gauges(pool, answers, failures))
-        if args.form == "json":
-            yield from _as_json_lines(report, pool, answers, failures)
-        else:
-            yield report if args.form else report._replace(shown=_tables(pool, answers))
+        yield Report(
+            Lines(["metric", "value"], _metrics(answers), common),
+            _tables(pool, answers),
+            gauges=_gauges(pool, answers, failures),
+        )
+        summary = {"answered": sorted(answers), "failed": failures, **common}
+        yield Report(summary, warnings=warnings, status=int(bool(failures)))
 
 
 def _collect(
@@ -101,77 +101,34 @@ def _collect(
         pending, retries = list(failures), retries + 1
 
 
-def _metrics(answers: Mapping[str, Statistics]) -> tuple[list[str], list[Any]]:
-    """The metrics' names, and their values."""
-    metrics: list[str] = []
-    figures: list[Any] = []
+def _metrics(answers: Mapping[str, Statistics]) -> Iterator[tuple[str, Any]]:
+    """Each metric's name and value."""
     for daemon_type in sorted(answers):
         for stat, values in sorted(answers[daemon_type].items()):
             names = sorted(values)
             before, after = f"{PREFIX}{daemon_type}/", f"/{stat}/value"
-            metrics += [f"{before}{name}{after}" for name in names]
-            figures += map(values.get, names)
-    return metrics, figures
+            yield from zip([f"{before}{name}{after}" for name in names], map(values.get, names))
 
 
-def _tables(pool: str, answers: Mapping[str, Statistics]) -> list[Table | str]:
-    title = f"Pool {pool} at {time.strftime('%Y-%m-%dT%H:%M:%SZ', time.gmtime())}"
-    metrics, figures = _metrics(answers)
-    if len(metrics) <= _MOST_ROWS_CELL_BY_CELL:
-        return [Table(["Metric", "Value"], zip(metrics, figures), title)] if metrics else []
-    width = min(max(map(len, metrics)), 200)
-    rows = zip(["Metric", *metrics], ["Value", *figures])
-    lines = (f"{metric.ljust(width)}  {value}".replace("\n", " ") for metric, value in rows)
-    return ["\n".join([title, *lines])]
+def _tables(pool: str, answers: Mapping[str, Statistics]) -> Iterator[Table]:
+    if any(answers.values()):
+        title = f"Pool {pool} at {time.strftime('%Y-%m-%dT%H:%M:%SZ', time.gmtime())}"
+        yield Table(["Metric", "Value"], _metrics(answers), title)
 
 
-def _as_json_lines(
-    report: Report, pool: str, answers: Mapping[str, Statistics], failures: Mapping[str, str]
-) -> Iterator[Report | bytes]:
-    """A line for each metric, then one that says which types came."""
-    import json
-
-    common = {"timestamp": round(time.time(), 3), "tags": {"pool": pool}}
-    end, encode = json.dumps(common)[1:], json.JSONEncoder().encode
-    yield "".join(
-        f'{{"metric": {encode(name)}, "value": {value if type(value) is int else encode(value)}, '
-        f"{end}\n"
-        for name, value in zip(*_metrics(answers))
-    ).encode()
-    yield report._replace(data={"answered": sorted(answers), "failed": failures, **common})
-
-
-class _Gauges(Sequence[Gauge]):
-    """Made when they are first looked at."""
-
-    def __init__(
-        self, pool: str, answers: Mapping[str, Statistics], failures: Mapping[str, str]
-    ) -> None:
-        self._pool, self._answers, self._failures = pool, answers, failures
-
-    def __len__(self) -> int:
-        return len(self._made)
-
-    def __getitem__(self, index: Any) -> Any:
-        return self._made[index]
-
-    @cached_property
-    def _made(self) -> list[Gauge]:
-        figures = [
-            ({"pool": self._pool, "type": daemon_type, "name": name, "stat": stat}, value)
-            for daemon_type, statistics in self._answers.items()
-            for stat, values in statistics.items()
-            for name, value in values.items()
-            if isinstance(value, (int, float))
-        ]
-        up = [
-            ({"pool": self._pool, "type": daemon_type}, int(daemon_type in self._answers))
-            for daemon_type in [*self._answers, *self._failures]
-        ]
-        return [
-            Gauge("arcscan_condor_stat", "A number in the ad of an HTCondor daemon", figures),
-            Gauge("arcscan_condor_stats_up", "Whether the collector gave ads of this type", up),
-        ]
+def _gauges(
+    pool: str, answers: Mapping[str, Statistics], failures: Mapping[str, str]
+) -> Iterator[Gauge]:
+    figures = [
+        ({"pool": pool, "type": daemon_type, "name": name, "stat": stat}, value)
+        for daemon_type, statistics in answers.items()
+        for stat, values in statistics.items()
+        for name, value in values.items()
+        if isinstance(value, (int, float))
+    ]
+    yield Gauge("arcscan_condor_stat", "A number in the ad of an HTCondor daemon", figures)
+    up = [({"pool": pool, "type": each}, int(each in answers)) for each in [*answers, *failures]]
+    yield Gauge("arcscan_condor_stats_up", "Whether the collector gave ads of this type", up)
 
 
 COMMAND = Command("the statistics of a pool's daemons", _add_arguments, _run, has_gauges=True)

@@ -45,7 +45,7 @@ def test_a_pilot_counts_once_however_many_slots_it_has():
         "slot1@wn": "Owner",
     }
     found = glideins_in([ClassAd(), *(ClassAd({"Name": n, "State": s}) for n, s in slots.items())])
-    assert found.every == {"glidein_1@wn", "glidein_2@wn", "glidein_3@wn", "glidein_4@wn", "wn"}
+    assert found.glideins == {"glidein_1@wn", "glidein_2@wn", "glidein_3@wn", "glidein_4@wn", "wn"}
     assert (found.claimed, found.unclaimed) == ({"glidein_1@wn", "glidein_3@wn"}, {"glidein_2@wn"})
 
 
