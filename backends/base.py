@@ -130,7 +130,7 @@ class Ending(NamedTuple):
     words: str = ""
     exit_code: int | None = None
     signal: int | None = None
-    # With OVER_LIMIT, None means "whichever limit the usage came closest to".
+    # With OVER_LIMIT, None means "whichever limit the usage came near, if any".
     limit: Limit | None = None
     # As the batch system enforced them. They come before the job description's.
     limits: Limits = Limits()

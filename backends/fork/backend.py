@@ -7,7 +7,7 @@ from collections.abc import Mapping, Sequence
 
 import psutil
 
-from backends.base import Backend, Cause, Ending, Job, Listed, News, NoRecord, State
+from backends.base import Backend, Cause, Ending, Job, Listed, News, NoRecord, State, Usage
 
 # Start times are worked out from the time of boot, which is known to the second.
 _START_SLACK_S = 5
@@ -15,13 +15,15 @@ _START_SLACK_S = 5
 
 class ForkBackend(Backend):
     name = "fork"
+    missing_words = "Job died unexpectedly"
 
     def queue(self, jobs: Sequence[Job]) -> Mapping[str, Listed | Ending]:
         return {job.grid_id: Listed(state) for job in jobs if (state := _state_of(job))}
 
     def accounting(self, jobs: Sequence[Job]) -> Mapping[str, Ending | NoRecord]:
         """Nobody keeps a record, so the wrapper's exit code decides, if there is one."""
-        return {job.grid_id: Ending(Cause.UNKNOWN, "Job died unexpectedly") for job in jobs}
+        ending = Ending(Cause.UNKNOWN, usage=Usage(hosts=(os.uname().nodename,)))
+        return {job.grid_id: ending for job in jobs}
 
     def describe(self) -> str:
         return f"processes on {os.uname().nodename}"

@@ -13,7 +13,31 @@ from scanner.verdict import Verdict, Wrapper
 
 BEGIN = "# arcscan: begin"
 END = "# arcscan: end"
+# In place of a line's `=`, it hides the line from A-REX. We read such a line as before.
+SET_ASIDE = "~"
 
+# The keys that only we may give to A-REX, in the block's order, with the form of our values.
+OUR_KEYS = {
+    "LRMSStartTime": r"\d{14}Z",
+    "LRMSEndTime": r"\d{14}Z",
+    "nodename": ".*",
+    "Processors": r"\d+",
+    "WallTime": r"\d+s",
+    "UserTime": r"\d+s",
+    "KernelTime": r"\d+s",
+    "MaxResidentMemory": r"\d+kB",
+    "AverageResidentMemory": r"\d+kB",
+    "MaxTotalMemory": r"\d+kB",
+    "AverageTotalMemory": r"\d+kB",
+    "LRMSMessage": ".*",
+    "LRMSExitcode": r"-?\d+",
+    "exitcode": r"-?\d+",
+}
+# The start of a line with one of them, as anybody may spell it.
+OUR_KEY = rf"[ \t]*(?i:({'|'.join(OUR_KEYS)}))[ \t]*[={SET_ASIDE}]"
+
+_READ_LINE = re.compile(rf"^[ \t]*(\w+)[ \t]*[={SET_ASIDE}](.*)", re.ASCII | re.MULTILINE)
+_NOT_TO_COPY = re.compile(f"{OUR_KEY}|{BEGIN}|{END}", re.ASCII)
 _FIGURE = re.compile(r"(\d{1,15}(?:\.\d{1,9})?)(s|kB)?", re.ASCII | re.IGNORECASE)
 _FIELDS = {
     "walltime": "wall_s",
@@ -33,12 +57,11 @@ def parse_diag(text: str, written_at: float) -> Wrapper:
     values: dict[str, str] = {}
     figures: dict[str, float] = {}
     hosts: dict[str, None] = {}
-    for line in text.split("\n"):
-        spelling, _, value = line.partition("=")
-        key, value = spelling.strip().lower(), value.strip()
+    for spelling, rest in _READ_LINE.findall(text):
+        key, value = spelling.lower(), rest.strip()
         values[key] = value
         if key == "nodename" and value:
-            hosts[one_line(value, 255)] = None
+            hosts[value] = None
         elif key in _FIELDS and (figure := _FIGURE.fullmatch(value)):
             # The wrapper's cgroup accounting writes these two in milliseconds, with no unit.
             in_ms = spelling in ("usertime", "kerneltime") and not figure[2]
@@ -55,15 +78,11 @@ def parse_diag(text: str, written_at: float) -> Wrapper:
         started_at=started_at,
         ended_at=ended_at,
         cores=int(figures.get("cores", 0)) or None,
-        hosts=tuple(hosts),
+        hosts=tuple(one_line(host, 255) for host in hosts),
     )
     exit_code = int(code) if code.isdecimal() and len(code) < 4 else None
-    return Wrapper(exit_code, usage, values.get("benchmark", ""), "virtual_kb" in figures)
-
-
-def end_time_in(block: bytes) -> int | None:
-    found = re.search(rb"\nLRMSEndTime=(\d{14})Z", block)
-    return parse_time(found[1]) if found else None
+    benchmark = values.get("benchmark", "")
+    return Wrapper(exit_code, usage, benchmark, has_peak_virtual="virtual_kb" in figures)
 
 
 def block_lines(
@@ -73,35 +92,42 @@ def block_lines(
     usage = verdict.usage
     # `arcstat -l` shows only this figure as the memory used.
     virtual_kb = max(usage.virtual_kb or 0, usage.resident_kb or 0) or None
-    values = {
-        "LRMSStartTime": usage.started_at and format_time(usage.started_at),
-        "LRMSEndTime": usage.ended_at and format_time(usage.ended_at),
+    cpu_s = _whole(usage.cpu_s)
+    system_s = None if cpu_s is None else min(round(usage.system_cpu_s or 0), cpu_s)
+    times = {"LRMSStartTime": usage.started_at, "LRMSEndTime": usage.ended_at}
+    figures = {
         "Processors": usage.cores,
-        "Benchmark": None if wrapper.benchmark else one_line(benchmark) or None,
-        "WallTime": _whole(usage.wall_s, "s"),
-        "UserTime": _whole(usage.user_cpu_s, "s"),
-        "KernelTime": _whole(usage.system_cpu_s, "s"),
-        "MaxResidentMemory": _whole(usage.resident_kb, "kB"),
-        "AverageResidentMemory": _whole(usage.resident_kb, "kB"),
-        "MaxTotalMemory": _whole(virtual_kb, "kB") if wrapper.has_peak_virtual else None,
-        "AverageTotalMemory": _whole(virtual_kb, "kB"),
+        "WallTime": _with_unit(usage.wall_s, "s"),
+        "UserTime": _with_unit(cpu_s and cpu_s - (system_s or 0), "s"),
+        "KernelTime": _with_unit(system_s, "s"),
+        "MaxResidentMemory": _with_unit(usage.resident_kb, "kB"),
+        "AverageResidentMemory": _with_unit(usage.resident_kb, "kB"),
+        "MaxTotalMemory": _with_unit(virtual_kb, "kB") if wrapper.has_peak_virtual else None,
+        "AverageTotalMemory": _with_unit(virtual_kb, "kB"),
         "LRMSMessage": verdict.message or None,
         "LRMSExitcode": verdict.code,
         "exitcode": verdict.payload_code,
     }
-    copied = [line for line in returned_diag.split("\n") if line and line not in (BEGIN, END)]
-    new_hosts = [host for host in usage.hosts if host not in wrapper.usage.hosts]
+    returned = filter(None, returned_diag.split("\n"))
+    lost_benchmark = "" if wrapper.benchmark else one_line(benchmark)
     return [
         BEGIN,
-        *copied,
-        *(f"nodename={one_line(host, 255)}" for host in new_hosts),
-        *(f"{key}={value}" for key, value in values.items() if value is not None),
+        *(f"# {line}" if _NOT_TO_COPY.match(line) else line for line in returned),
+        *([f"Benchmark={lost_benchmark}"] if lost_benchmark else []),
+        *(f"{key}={format_time(instant)}" for key, instant in times.items() if instant),
+        *(f"nodename={one_line(host, 255)}" for host in usage.hosts),
+        *(f"{key}={value}" for key, value in figures.items() if value is not None),
         END,
     ]
 
 
-def _whole(figure: float | None, unit: str) -> str | None:
-    return None if figure is None else f"{math.ceil(figure)}{unit}"
+def _whole(figure: float | None) -> int | None:
+    """Rounded up, but not for the error in a sum of floats."""
+    return None if figure is None else math.ceil(round(figure, 6))
+
+
+def _with_unit(figure: float | None, unit: str) -> str | None:
+    return None if figure is None else f"{_whole(figure)}{unit}"
 
 
 def _true_times(

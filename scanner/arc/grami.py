@@ -26,7 +26,8 @@ def parse_grami(text: str) -> dict[str, str]:
 
 
 def requested_cores(grami: Mapping[str, str]) -> int | None:
-    return _count(grami, "joboption_count")
+    """None only if the grami is lost: ARC's default is one."""
+    return _count(grami, "joboption_count") or (1 if grami else None)
 
 
 def requested_limits(grami: Mapping[str, str], default_memory_mb: Mapping[str, int]) -> Limits:

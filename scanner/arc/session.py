@@ -15,8 +15,8 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from backends.base import ConfigError, Job
-from scanner.arc import diag
-from scanner.arc.files import excerpt, find_block, open_regular, put_block
+from scanner.arc import diag_file
+from scanner.arc.files import excerpt, open_regular
 
 # What is wrong with the file itself, and will stay wrong. Any other error, such as a full disk
 # or a failing server, is raised, and the job is tried again.
@@ -63,22 +63,17 @@ def returned_diag_paths(job: Job) -> tuple[str, ...]:
 
 
 def read_diag(job: Job) -> SessionFile:
-    """What precedes any block of ours."""
+    """Without any block of ours."""
     with _as_owner(job):
-        return _read(f"{job.session_dir}.diag", block_marker=diag.BEGIN)
+        return _read(f"{job.session_dir}.diag", is_diag=True)
 
 
 def append_to_diag(job: Job, lines: list[str]) -> str:
     """Returns why the file can never take them, or nothing."""
-    flags = os.O_RDWR | os.O_APPEND | os.O_CREAT
+    flags = os.O_RDWR | os.O_CREAT
     try:
         with _as_owner(job), open_regular(f"{job.session_dir}.diag", flags) as (descriptor, status):
-            try:
-                put_block(descriptor, status.st_size, lines)
-            except OSError:
-                # The next try takes the node's time zone from it.
-                os.utime(descriptor, ns=(status.st_atime_ns, status.st_mtime_ns))
-                raise
+            diag_file.complete(descriptor, status, lines)
     except OSError as error:
         return _odd_file_problem(error)
     return ""
@@ -103,14 +98,13 @@ def stream(job: Job, path: str) -> Iterator[bytes]:
             yield os.pread(descriptor, 1 << 20, offset)
 
 
-def _read(path: str, block_marker: str = "") -> SessionFile:
+def _read(path: str, is_diag: bool = False) -> SessionFile:
     try:
         with open_regular(path) as (descriptor, status):
-            size, written_at = status.st_size, status.st_mtime
-            if block_marker:
-                size, block = find_block(descriptor, size, block_marker)
-                written_at = diag.end_time_in(block) or written_at
-            return SessionFile(excerpt(descriptor, size), written_at)
+            if is_diag:
+                found = diag_file.read(descriptor, status)
+                return SessionFile(found.text, found.written_at)
+            return SessionFile(excerpt(descriptor, status.st_size), status.st_mtime)
     except FileNotFoundError:
         return SessionFile()
     except OSError as error:

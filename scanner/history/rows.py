@@ -105,6 +105,8 @@ def cause_of(verdict: Verdict) -> str:
 
 
 def _batch_words(ending: Ending) -> str:
+    if ending.cause is Cause.UNKNOWN and not ending.words:
+        return ""
     words = ending.cause.value.replace("_", " ")
     if ending.limit:
         words += f" ({ending.limit.value})"

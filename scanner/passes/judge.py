@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
@@ -60,7 +61,7 @@ def judge(case: Case, write: bool) -> Result | None:
     if due.removed_for and (ending or wrapper.exit_code is None):
         ending = _after_our_removal(ending or Ending(Cause.CANCELLED), due.removed_for)
     limits = requested_limits(grami, case.default_memory_mb)
-    request = Request(limits, requested_cores(grami), job.cancelling)
+    request = Request(limits, requested_cores(grami), job.cancelling, time.time() - job.accepted_at)
     verdict = decide(request, ending, wrapper, backend.missing_words)
     after_failure = [each for each in backend.evidence if each.only_after_failure and verdict.code]
     findings = (found.finding for *_, found in _read_evidence(job, grami, after_failure, True))

@@ -33,7 +33,23 @@ def test_keys_in_any_case_and_lines_that_are_not_keys():
 def test_cgroup_milliseconds_never_reach_accounting_as_seconds(batch_cpu_s, wall_s):
     ending = Ending(Cause.EXITED, usage=Usage(wall_s, batch_cpu_s, batch_cpu_s and 0))
     values = accounted(f"usertime=1900\nkerneltime=100\nwalltime={wall_s}\nexitcode=0", ending)
-    assert (values["usertime"], values["kerneltime"]) == ("2s", "1s")
+    assert (values["usertime"], values["kerneltime"]) == ("2s", "0s")
+
+
+@pytest.mark.parametrize(
+    ("user_s", "system_s", "written"),
+    [
+        (0.02, 0.01, ("1s", "0s")),
+        (0, 0, ("0s", "0s")),
+        (0.1, 0.6, ("0s", "1s")),
+        (7.4, 2.4, ("8s", "2s")),
+        (0.1 * 3 + 2.4, 0.1 + 0.2, ("3s", "0s")),
+        (5, None, ("5s", "0s")),
+    ],
+)
+def test_the_sum_of_cpu_time_is_rounded_and_not_each_part(user_s, system_s, written):
+    values = accounted("", Ending(Cause.EXITED, usage=Usage(100, user_s, system_s)))
+    assert (values["usertime"], values["kerneltime"]) == written
 
 
 def test_a_larger_peak_of_the_batch_system_is_not_hidden_by_the_wrappers():

@@ -69,11 +69,11 @@ def test_a_missing_session_root(site):
 
 
 def test_a_long_diag_keeps_every_line_and_its_head_and_tail_are_read(site):
-    text = "Processors=8\n" + "filler=line\n" * 200_000 + "exitcode=7\n"
+    text = "WallTime=8s\n" + "filler=line\n" * 200_000 + "exitcode=7\n"
     job = site.ended(ID, ending=Ending(Cause.KILLED), diag=text)
     site.scan()
     assert job.diag.read_text().startswith(text)
-    assert (job.result[0], job.usage["processors"]) == ("7", "8")
+    assert (job.result[0], job.usage["walltime"]) == ("7", "8s")
 
 
 def test_a_jobs_text_forges_no_line(site, capfd):

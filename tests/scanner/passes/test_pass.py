@@ -28,14 +28,15 @@ def test_an_ended_job_gets_its_diag_its_errors_its_result_and_a_kick(site, capfd
     assert os.read(fifo, 100) == f"{ID}\0".encode()
     assert job.path("lrms_done").read_text() == "3 Job failed with exit code 3\n"
     assert job.diag.read_text().splitlines() == [
-        "nodename=node7.example.org",
+        "nodename~node7.example.org",
         "Mine=kept",
         "exitcode=3",
         "# arcscan: begin",
+        "Benchmark=HEPSPEC:9.5",
         "LRMSStartTime=20270115080000Z",
         "LRMSEndTime=20270115080010Z",
+        "nodename=node7.example.org",
         "Processors=1",
-        "Benchmark=HEPSPEC:9.5",
         "WallTime=10s",
         "UserTime=4s",
         "KernelTime=1s",

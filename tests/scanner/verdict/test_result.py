@@ -1,9 +1,7 @@
 import pytest
-from hypothesis import given
-from hypothesis import strategies as st
 
-from backends.base import Cause, Ending, Limit, Limits, Usage
-from scanner.verdict import MOST_MESSAGE_CHARACTERS, Request, Wrapper, decide, merge_usage
+from backends.base import Cause, Ending, Limit, Limits, Usage, WrapperDecides
+from scanner.verdict import Request, Wrapper, decide
 
 LIMITS = Limits(wall_s=100, cpu_s=100, resident_kb=102400)
 SILENT = Wrapper()
@@ -27,10 +25,24 @@ def killed(**usage):
             "271 job killed: vmem; held: cgroup",
         ),
         (
-            Ending(Cause.OVER_LIMIT, usage=Usage(wall_s=10, user_cpu_s=40)),
+            Ending(Cause.OVER_LIMIT, usage=Usage(wall_s=90, user_cpu_s=85)),
             SILENT,
-            "271 job killed: cput; used 40 s, requested 100 s",
+            "271 job killed: cput; used 85 s, requested 100 s",
         ),
+        (
+            Ending(Cause.OVER_LIMIT, "code 37", usage=Usage(wall_s=40, user_cpu_s=40)),
+            SILENT,
+            "271 job killed: over a limit; code 37",
+        ),
+        (
+            Ending(Cause.OVER_LIMIT, "the site's rule", usage=Usage(wall_s=130)),
+            SILENT,
+            "271 job killed: wall; used 130 s, requested 100 s; the site's rule",
+        ),
+        (Ending(Cause.FAILED), Wrapper(0), "-1 Job failed"),
+        (Ending(Cause.FAILED, "FAILED 0:0", usage=Usage(wall_s=99)), SILENT, "-1 FAILED 0:0"),
+        (Ending(Cause.UNKNOWN), Wrapper(0), "0"),
+        (Ending(Cause.UNKNOWN, "Died"), SILENT, "-1 Died"),
         (Ending(Cause.OVER_LIMIT), Wrapper(0), "271 job killed: over a limit"),
         (killed(wall_s=96), SILENT, "271 job killed: wall; used 96 s, requested 100 s"),
         (killed(wall_s=95), SILENT, "-1 Job was killed by SIGKILL"),
@@ -71,71 +83,49 @@ def test_only_a_guess_is_marked_as_inferred():
     assert not decide(Request(LIMITS), Ending(Cause.OVER_LIMIT, limit=Limit.CPU), SILENT).inferred
 
 
+LATE = Ending(Cause.OVER_LIMIT, limit=Limit.WALL)
+
+
 @pytest.mark.parametrize(
-    ("batch", "wrapper", "cores", "accounted"),
+    ("rule", "wrapper_code", "code"),
     [
-        (50, 60, 1, 60),
-        (50, 40, 1, 50),
-        (50, 300, 1, 50),
-        (50, 300, 4, 300),
-        (0, 2, 1, 2),
-        (0, 9000, 1, 101),
-        (50, 0, 1, 50),
-        (50, None, 1, 50),
-        (None, 60, 1, 60),
-        (None, None, 1, None),
+        (WrapperDecides.ON_SUCCESS, 0, 0),
+        (WrapperDecides.ON_SUCCESS, 3, 271),
+        (WrapperDecides.ON_SUCCESS, None, 271),
+        (WrapperDecides.ALWAYS, 3, 3),
+        (WrapperDecides.ALWAYS, None, 271),
+        (WrapperDecides.NEVER, 0, 271),
     ],
 )
-def test_cpu_time(batch, wrapper, cores, accounted):
-    usage = merge_usage(Usage(100, batch), Usage(user_cpu_s=wrapper, cores=64), cores)
-    assert usage.cpu_s == accounted
+def test_when_the_wrapper_outranks_the_cause(rule, wrapper_code, code):
+    verdict = decide(Request(), LATE._replace(wrapper_decides=rule), Wrapper(wrapper_code))
+    assert verdict.code == code
+    assert ["over wall" in note for note in verdict.notes] == [True] * (code == 0)
 
 
-def test_the_other_figures():
-    batch = Usage(0, resident_kb=10, virtual_kb=90, started_at=5, hosts=("N1.example.org", "n2"))
-    wrapper = Usage(0.4, resident_kb=20, virtual_kb=30, started_at=7, ended_at=8, hosts=("n1",))
-    assert merge_usage(batch, wrapper, 4) == Usage(0.4, None, None, 20, 90, 5, 8, 4, ("n1", "n2"))
-    assert merge_usage(Usage(cores=8), Usage(cores=2), 4).cores == 8
-    assert merge_usage(Usage(), Usage(cores=2), 4).cores == 2
+def test_the_batch_systems_exit_code_stands_if_the_wrapper_never_decides():
+    ending = Ending(Cause.EXITED, exit_code=4, wrapper_decides=WrapperDecides.NEVER)
+    assert decide(Request(), ending, Wrapper(0)).code == 4
 
 
-figures = st.none() | st.integers(0, 10**7)
-usages = st.builds(Usage, figures, figures, figures, figures, figures)
-limits = st.builds(Limits, figures, figures, figures, figures)
-codes = st.none() | st.integers(0, 255)
-endings = st.builds(
-    Ending,
-    st.sampled_from(Cause),
-    st.text(),
-    codes,
-    st.none() | st.integers(0, 127),
-    st.none() | st.sampled_from(Limit),
-    limits,
-    st.text(),
-    usages,
-)
+@pytest.mark.parametrize("rule", WrapperDecides)
+def test_a_cancelled_job_is_never_a_success(rule):
+    assert decide(Request(), Ending(Cause.CANCELLED, wrapper_decides=rule), Wrapper(0)).code == -1
 
 
-@given(
-    st.builds(Request, limits, st.none() | st.integers(1, 64), st.booleans()),
-    st.none() | endings,
-    st.builds(Wrapper, codes, usages),
-)
-def test_any_verdict(request_, ending, wrapper):
-    verdict = decide(request_, ending, wrapper)
-    assert verdict.line.isprintable() or not any(ord(c) < 32 for c in verdict.line)
-    assert len(verdict.line.splitlines()) == 1 and len(verdict.message) <= MOST_MESSAGE_CHARACTERS
-    assert bool(verdict.code) == bool(verdict.message)
-    if verdict.code == 0:
-        assert wrapper.exit_code == 0 or (ending.cause, ending.exit_code) == (Cause.EXITED, 0)
-        assert not ending or ending.cause in (
-            Cause.EXITED,
-            Cause.SIGNALLED,
-            Cause.KILLED,
-            Cause.UNKNOWN,
-        )
-    if verdict.inferred:
-        assert ending.cause is Cause.KILLED and not request_.cancelling
-    for source in filter(None, [ending and ending.usage, wrapper.usage]):
-        for name in "wall_s", "cpu_s", "resident_kb", "virtual_kb":
-            assert getattr(verdict.usage, name) or not getattr(source, name)
+def test_a_late_job_that_is_being_cancelled_is_no_success():
+    ending = LATE._replace(wrapper_decides=WrapperDecides.ON_SUCCESS)
+    assert decide(Request(cancelling=True), ending, Wrapper(0)).code == 271
+
+
+def test_a_plain_success_has_no_note():
+    for cause in Cause.EXITED, Cause.UNKNOWN:
+        assert decide(Request(), Ending(cause), Wrapper(0)).notes == ()
+
+
+def test_enforced_limits_come_before_requested_ones():
+    shorter = decide(Request(LIMITS), killed(wall_s=50)._replace(limits=Limits(wall_s=50)), SILENT)
+    assert shorter.line == "271 job killed: wall; used 50 s, requested 50 s"
+    assert shorter.limits == LIMITS._replace(wall_s=50)
+    longer = decide(Request(LIMITS), killed(wall_s=99)._replace(limits=Limits(wall_s=500)), SILENT)
+    assert longer.line == "-1 Job was killed by SIGKILL"

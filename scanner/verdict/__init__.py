@@ -9,11 +9,13 @@ from typing import NamedTuple
 
 from backends.base import Cause, Ending, Limit, Limits, Usage, WrapperDecides
 from backends.text import one_line
+from scanner.verdict.usage import account
 
 OVER_LIMIT_CODE = 271
 FAILURE_CODE = -1
 MOST_MESSAGE_CHARACTERS = 600
-# The share of a limit above which an unexplained kill is put down to it. CPU is recorded low.
+# The share of a limit above which a kill that names none is put down to it.
+# CPU time is recorded low.
 _SUSPECT_SHARE = {Limit.WALL: 0.95, Limit.CPU: 0.80, Limit.MEMORY: 0.95}
 _PLAIN_WORDS = {
     Cause.CANCELLED: "Job was cancelled",
@@ -22,7 +24,8 @@ _PLAIN_WORDS = {
     Cause.NEVER_STARTED: "Job never started",
     Cause.FAILED: "Job failed",
 }
-_WRAPPER_DECIDES_AFTER = {Cause.EXITED, Cause.SIGNALLED, Cause.KILLED, Cause.UNKNOWN}
+_UNEXPLAINED = {Cause.KILLED, Cause.UNKNOWN}
+_WRAPPER_DECIDES_AFTER = {Cause.EXITED, Cause.SIGNALLED, *_UNEXPLAINED}
 
 
 class Wrapper(NamedTuple):
@@ -40,6 +43,7 @@ class Request(NamedTuple):
     limits: Limits = Limits()
     cores: int | None = None
     cancelling: bool = False
+    age_s: float | None = None  # since A-REX accepted it
 
 
 class Verdict(NamedTuple):
@@ -95,18 +99,26 @@ def decide(
 ) -> Verdict:
     """The first rule that matches wins. `ending` is None if the batch system has no record."""
     known = ending or Ending(Cause.UNKNOWN)
-    usage = merge_usage(known.usage, wrapper.usage, request.cores)
-    limits = Limits(*(enforced or asked for enforced, asked in zip(known.limits, request.limits)))
+    accounted = account(known.usage, wrapper.usage, request.cores, request.age_s)
+    usage, notes = accounted.usage, list(accounted.notes)
+    enforced = {name: value for name, value in known.limits._asdict().items() if value}
+    limits = request.limits._replace(**enforced)
     payload_code = wrapper.exit_code
     if payload_code is None and known.cause is Cause.EXITED:
         payload_code = known.exit_code
-    notes: list[str] = []
 
     def result(code: int, cause: Cause | None, *parts: str, limit: Limit | None = None) -> Verdict:
         message = one_line("; ".join(filter(None, parts)), MOST_MESSAGE_CHARACTERS)
-        inferred = limit is not None and known.cause is not Cause.OVER_LIMIT
         return Verdict(
-            code, message, cause, limit, inferred, payload_code, usage, limits, tuple(notes)
+            code=code,
+            message=message,
+            cause=cause,
+            limit=limit,
+            inferred=limit is not None and known.cause is not Cause.OVER_LIMIT,
+            payload_code=payload_code,
+            usage=usage,
+            limits=limits,
+            notes=tuple(notes),
         )
 
     def exited(code: int) -> Verdict:
@@ -122,14 +134,13 @@ def decide(
             )
             notes.append(f"The job ran to its end and succeeded. The batch system said: {said}")
         return exited(own_code)
-    share = _limit_that_fired(request, known, list(shares(usage, limits)))
-    if share:
+    if ending and (share := _limit_that_fired(request, ending, list(shares(usage, limits)))):
         detail = known.words if known.cause is Cause.OVER_LIMIT else ""
         parts = f"job killed: {share.limit.value}", held or str(share), detail
         return result(OVER_LIMIT_CODE, Cause.OVER_LIMIT, *parts, limit=share.limit)
     if known.cause is Cause.OVER_LIMIT:
         return result(OVER_LIMIT_CODE, known.cause, "job killed: over a limit", known.words, held)
-    if request.cancelling and known.cause in (Cause.KILLED, Cause.UNKNOWN):
+    if request.cancelling and known.cause in _UNEXPLAINED:
         return result(FAILURE_CODE, Cause.CANCELLED, _PLAIN_WORDS[Cause.CANCELLED], held)
     if known.cause in _PLAIN_WORDS:
         return result(FAILURE_CODE, known.cause, known.words or _PLAIN_WORDS[known.cause], held)
@@ -158,50 +169,12 @@ def _deciding_code(request: Request, ending: Ending, wrapper: Wrapper) -> int | 
     return None
 
 
-def merge_usage(batch: Usage, wrapper: Usage, requested_cores: int | None) -> Usage:
-    """The better of each figure. A zero or a gap never replaces a measurement."""
-    wall_s = batch.wall_s or wrapper.wall_s or _first_known(batch.wall_s, wrapper.wall_s)
-    cores = batch.cores or wrapper.cores or requested_cores
-    # Wall time is recorded in whole seconds, and the job could have written its own Processors.
-    most_cpu_s = ((wall_s or 0) + 1) * (batch.cores or requested_cores or cores or 1)
-    user_cpu_s, system_cpu_s = _cpu_to_account(batch, wrapper, most_cpu_s)
-    named = {_short_name(host) for host in wrapper.hosts}
-    return Usage(
-        wall_s=wall_s,
-        user_cpu_s=user_cpu_s,
-        system_cpu_s=system_cpu_s,
-        resident_kb=max(batch.resident_kb or 0, wrapper.resident_kb or 0) or None,
-        virtual_kb=max(batch.virtual_kb or 0, wrapper.virtual_kb or 0) or None,
-        started_at=batch.started_at or wrapper.started_at,
-        ended_at=batch.ended_at or wrapper.ended_at,
-        cores=cores,
-        hosts=wrapper.hosts + tuple(each for each in batch.hosts if _short_name(each) not in named),
-    )
-
-
-def _cpu_to_account(
-    batch: Usage, wrapper: Usage, most_s: float
-) -> tuple[float | None, float | None]:
-    """Sites are paid by this figure, so the wrapper's must be possible to be believed."""
-    batch_s, wrapper_s = batch.cpu_s, wrapper.cpu_s
-    if wrapper_s is None:
-        return batch.user_cpu_s, batch.system_cpu_s
-    user_s, system_s = wrapper.user_cpu_s or 0, wrapper.system_cpu_s or 0
-    if batch_s is None or batch_s < wrapper_s <= most_s:
-        return user_s, system_s
-    if not batch_s and wrapper_s:
-        system_s = math.floor(system_s * most_s / wrapper_s)
-        return math.floor(most_s) - system_s, system_s
-    # Both are written, so that neither of the wrapper's lines stays in force.
-    return batch.user_cpu_s or 0, batch.system_cpu_s or 0
-
-
 def _limit_that_fired(request: Request, ending: Ending, candidates: list[Share]) -> Share | None:
     if ending.cause is Cause.OVER_LIMIT and ending.limit:
         candidates = [share for share in candidates if share.limit is ending.limit]
-    elif ending.cause is Cause.OVER_LIMIT:
-        candidates = [share for share in candidates if share.ratio]
-    elif ending.cause is Cause.KILLED and not request.cancelling:
+    elif ending.cause is Cause.OVER_LIMIT or (
+        ending.cause in _UNEXPLAINED and not request.cancelling
+    ):
         candidates = [share for share in candidates if share.ratio > _SUSPECT_SHARE[share.limit]]
     else:
         return None
@@ -213,11 +186,3 @@ def _signal_name(number: int) -> str:
         return Signals(number).name
     except ValueError:
         return f"signal {number}"
-
-
-def _first_known(first: float | None, second: float | None) -> float | None:
-    return second if first is None else first
-
-
-def _short_name(host: str) -> str:
-    return host if host.replace(".", "").isdigit() else host.partition(".")[0].lower()
