@@ -36,7 +36,6 @@ from backends.condor.ending import (
     TRANSFERRING,
     ending_of,
 )
-from backends.condor.glidein.summary import read_pilot_summary
 from backends.condor.userlog import read_user_log
 
 _LISTED = {
@@ -55,11 +54,7 @@ class CondorBackend(Backend):
     name = "condor"
     record_title = "condor history message"
     queue_needs_only_ids = True
-    evidence = (
-        EvidenceFile("condor_log", read_user_log, "condor log"),
-        EvidenceFile("joboption_stdout", read_pilot_summary, only_after_failure=True),
-        EvidenceFile("joboption_stderr", read_pilot_summary, only_after_failure=True),
-    )
+    evidence = (EvidenceFile("condor_log", read_user_log, "condor log"),)
 
     def __init__(self, options: Mapping[str, str]) -> None:
         # As ARC's submit script finds it: a CONDOR_CONFIG in our environment may be another pool's.

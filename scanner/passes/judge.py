@@ -63,9 +63,7 @@ def judge(case: Case, write: bool) -> Result | None:
     limits = requested_limits(grami, case.default_memory_mb)
     request = Request(limits, requested_cores(grami), job.cancelling, time.time() - job.accepted_at)
     verdict = decide(request, ending, wrapper, backend.missing_words)
-    after_failure = [each for each in backend.evidence if each.only_after_failure and verdict.code]
-    findings = (found.finding for *_, found in _read_evidence(job, grami, after_failure, True))
-    finding = next(filter(None, findings), "")
+    finding = _finding(job, grami, backend) if verdict.code else ""
 
     benchmark = "" if wrapper.benchmark else _submitted_benchmark(files)
     diag_block = diag.block_lines(verdict, wrapper, returned, benchmark)
@@ -103,6 +101,14 @@ def _after_our_removal(ending: Ending, hold_reason: str) -> Ending:
         words = "Job was cancelled: it was held for too long"
         ending = ending._replace(cause=Cause.CANCELLED, words=words, wrapper_decides=None)
     return ending._replace(hold_reason=ending.hold_reason or hold_reason)
+
+
+def _finding(job: Job, grami: Mapping[str, str], backend: type[Backend]) -> str:
+    from backends.pilots.summary import PILOT_OUTPUT
+
+    own = [each for each in backend.evidence if each.only_after_failure]
+    read = _read_evidence(job, grami, [*own, *PILOT_OUTPUT], parse=True)
+    return next((found.finding for *_, found in read if found.finding), "")
 
 
 def _read_evidence(

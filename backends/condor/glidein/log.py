@@ -10,8 +10,8 @@ from typing import NamedTuple
 from backends import process
 from backends.base import BackendUnavailable, ConfigError
 from backends.commands import Command, Context, Document, Report, Table
-from backends.condor.glidein.blocks import SUMMARY, Damaged, blocks
 from backends.condor.pool import query
+from backends.pilots.blocks import SUMMARY, Damaged, blocks
 
 _MOST_LISTED = 10_000
 _CHUNK_BYTES = 1 << 17

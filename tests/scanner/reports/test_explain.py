@@ -6,10 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from backends.base import Cause, EvidenceFile, Listed, State
-from backends.condor.glidein.summary import read_pilot_summary
+from backends.base import Cause, Listed, State
 from scanner.arc.past_jobs import Line, accounted, parse_line
-from tests.scripted import EXITED, Scripted
+from tests.scripted import EXITED
 
 ID = "abcdefghi123"
 KILLED = EXITED._replace(cause=Cause.KILLED, exit_code=None, signal=9)
@@ -79,9 +78,7 @@ def test_a_job_that_is_not_submitted_yet(ce):
     assert (story["arex_state"], story["batch_state"]) == ("PREPARING", None)
 
 
-def test_a_pilots_finding_is_in_explain_and_in_nodes(ce, monkeypatch):
-    pilot = EvidenceFile("joboption_stdout", read_pilot_summary, only_after_failure=True)
-    monkeypatch.setattr(Scripted, "evidence", [pilot])
+def test_a_pilots_finding_is_in_explain_and_in_nodes(ce):
     output = shutil.copy(PILOT, ce.sessions)
     job = ce.ended(ID, "12", diag="exitcode=1\n", grami=f"joboption_stdout={output}\n")
     ce.scan()

@@ -11,7 +11,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from backends.condor.glidein.blocks import SUMMARY, Damaged, blocks
+from backends.pilots.blocks import SUMMARY, Damaged, blocks
 from scanner.cli.main import kestrel, main
 
 DATA = Path(__file__).parents[3] / "data/glidein"

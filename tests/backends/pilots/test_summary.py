@@ -9,10 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from backends.base import Evidence
-from backends.condor.glidein.summary import read_pilot_summary
+from backends.pilots.summary import read_pilot_summary
 
 # Written by glideinWMS's own exit functions, for a pilot whose node check failed.
-DATA = Path(__file__).parents[3] / "data/glidein"
+DATA = Path(__file__).parents[2] / "data/glidein"
 STDOUT, STDERR = (DATA / "failed.out").read_text(), (DATA / "failed.err").read_text()
 FINDING = (
     "pilot test validate_node.sh failed: "
@@ -69,9 +69,7 @@ def test_any_text_gives_one_short_line_that_starts_with_the_test(test, reason):
 
 
 def test_costs_a_scanner_no_imports():
-    script = (
-        "import sys, backends.base; before = set(sys.modules)\n"
-        "import backends.condor.glidein.summary; print(*set(sys.modules) - before)"
-    )
-    added = subprocess.check_output([sys.executable, "-c", script], text=True).split()
-    assert added and all(name.startswith("backends.condor") for name in added)
+    modules = "scanner.cli.scan, scanner.passes.judge, backends.condor.backend"
+    script = f"import sys, {modules}; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert "scanner.passes.judge" in loaded and "backends.pilots" not in loaded

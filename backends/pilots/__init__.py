@@ -1,0 +1,1 @@
+"""What a glideinWMS pilot leaves in its output, whichever batch system has run it."""
