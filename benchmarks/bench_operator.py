@@ -7,9 +7,9 @@ from contextlib import closing
 
 from benchmarks.condor_pool import condor_pool
 from benchmarks.measure import Row, cost
-from scanner.history.store import MOST_RESULTS
 
 TRACKED, ENDED = 20_000, 100
+STORED = 50_000
 ROUNDS = 9
 
 
@@ -58,6 +58,6 @@ def measure(pool):
 def _fill_store(path):
     """With copies of its real results, under ids that no job has."""
     with closing(sqlite3.connect(path)) as store, store:
-        while missing := MOST_RESULTS - store.execute("SELECT count(*) FROM results").fetchone()[0]:
+        while missing := STORED - store.execute("SELECT count(*) FROM results").fetchone()[0]:
             store.execute("INSERT INTO results SELECT * FROM results LIMIT ?", [missing])
         store.execute("UPDATE results SET grid_id = printf('%054d', rowid), batch_id = rowid || ''")

@@ -41,6 +41,7 @@ class Settings(NamedTuple):
     accounting_wait: float = 600.0
     remove_held_after: float | None = None
     state_dir: str = "/var/lib/arcscan"
+    keep_results: float = 45 * 86400.0
     metrics_listen: Address | None = None
     metrics_file: str = ""
     # (NAME_KEY, value) for each line of a section that is named after a backend.
@@ -71,6 +72,7 @@ _SCANNER_KEYS: dict[str, Callable[[str], Any]] = {
     "accounting_wait": parse_duration,
     "remove_held_after": positive_duration,
     "state_dir": _absolute_path,
+    "keep_results": positive_duration,
     "metrics_listen": listen_address,
     "metrics_file": _absolute_path,
 }

@@ -12,6 +12,7 @@ from backends.base import BackendUnavailable, ConfigError, KnowsNodes, Node
 from backends.commands import Command, Context, Gauge, Report, Table
 from backends.text import duration_argument, one_line, some, span
 from scanner.cli.tables import labelled
+from scanner.history.selection import Selection
 from scanner.history.store import Store
 from scanner.passes.standings import no_answer
 from scanner.reports.nodes import Ended, Host, assess
@@ -52,8 +53,8 @@ def _run(args: Namespace, context: Context) -> Iterator[Report]:
         nodes = backend.node_states() if isinstance(backend, KnowsNodes) else {}
     except BackendUnavailable as error:
         outage = no_answer(error)
-    endings = store.since(time.time() - args.since, *Ended._fields)
-    hosts = assess(map(Ended._make, endings), nodes)
+    endings = list(store.select(Ended, Selection(time.time() - args.since)))
+    hosts = assess(endings, nodes)
     bad = [host for host in hosts if not host.is_ok]
     shared, unplaced = _shared_devices(topology, bad) if topology else ({}, [])
 

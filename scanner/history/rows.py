@@ -1,32 +1,43 @@
-"""A result, reduced to what is worth keeping."""
+"""How a job ended, reduced to what is worth keeping."""
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from backends.base import Cause, Ending, Limit, Limits, Usage
 from backends.text import one_line
+from scanner.arc.identity import DefaultVo, parse_identity
+from scanner.arc.outside_failures import OutsideFailure, Stage
 
 if TYPE_CHECKING:
     from scanner.passes.judge import Result
     from scanner.verdict import Verdict
 
 SUCCESS, EXIT_CODE, UNKNOWN = "success", "exit_code", "unknown"
+OUTSIDE_CAUSES = tuple(stage.value for stage in Stage)
 CAUSES = (
     SUCCESS,
     EXIT_CODE,
     *(f"over_{limit.value}" for limit in Limit),
     *(cause.value for cause in Cause if cause is not Cause.EXITED),
+    *OUTSIDE_CAUSES,
 )
+_OUTSIDE_MESSAGES = {
+    Stage.INPUT: "Input staging failed",
+    Stage.SUBMISSION: "Submission refused",
+    Stage.OUTPUT: "Output staging failed",
+}
 _MOST_HOSTS = 32
+_NO_USAGE = Usage()
 
 
 class ResultRow(NamedTuple):
-    """Flat, because it is a row of the store."""
+    """A row of the store: a result that we wrote, or a failure outside the batch system."""
 
     written_at: float | None
     grid_id: str
-    batch_id: str
+    batch_id: str  # empty if the job never reached the batch system
     code: int | None
     message: str
     cause: str = ""  # one of CAUSES, if we have judged the job
@@ -36,6 +47,7 @@ class ResultRow(NamedTuple):
     finding: str = ""
     notes: str = ""  # a line for each
     hosts: str = ""  # a line for each
+    # What we gave A-REX to account.
     cores: int | None = None
     started_at: float | None = None
     ended_at: float | None = None
@@ -47,10 +59,34 @@ class ResultRow(NamedTuple):
     limit_cpu_s: float | None = None
     limit_resident_kb: float | None = None
     limit_virtual_kb: float | None = None
+    # Whose job it is.
+    vo: str = ""
+    fqan: str = ""
+    subject: str = ""
+    uid: int | None = None
+    user: str = ""  # filled in when the row is stored
+    queue: str = ""
+    name: str = ""
+    # What the batch system recorded.
+    batch_wall_s: float | None = None
+    batch_cpu_s: float | None = None
+    batch_resident_kb: float | None = None
+    batch_cores: int | None = None
+    batch_nodes: int | None = None
+    signal: int | None = None
+    # With one of OUTSIDE_CAUSES, the words of whoever refused. A job whose output could not be
+    # staged keeps the code, the message and the figures of its result.
+    refusal: str = ""
 
     @property
     def line(self) -> str:
         return self.message if self.code is None else f"{self.code} {self.message}".rstrip()
+
+    @property
+    def dated_at(self) -> float:
+        """When it ended, as far as is known. A job can write any end into its diag."""
+        written_at = self.written_at or 0
+        return min(self.ended_at or written_at, written_at)
 
     @property
     def used(self) -> Usage:
@@ -67,40 +103,82 @@ class ResultRow(NamedTuple):
         return {**self._asdict(), **lists, "line": self.line}
 
 
-def row_of(result: Result, written_at: float | None) -> ResultRow:
+def row_of(
+    result: Result, written_at: float | None, default_vos: Sequence[DefaultVo] = ()
+) -> ResultRow:
     job, ending, judgement = result.job, result.ending, result.judgement
-    verdict, usage = judgement.verdict, judgement.verdict.usage
+    verdict, usage, limits = judgement.verdict, judgement.verdict.usage, judgement.verdict.limits
+    recorded = ending.usage if ending else _NO_USAGE
+    identity = parse_identity(result.local, default_vos)
     # The job can write any host into its diag, so the batch system's come first.
-    hosts = (ending and ending.usage.hosts) or usage.hosts
+    hosts = recorded.hosts or usage.hosts
+    notes = [one_line(note) for note in judgement.notes if not note.startswith("Finding: ")]
     return ResultRow(
-        written_at,
-        one_line(job.grid_id),
-        job.batch_id,
-        verdict.code,
-        verdict.message,
-        cause_of(verdict),
-        _batch_words(ending) if ending else "",
-        one_line(ending.hold_reason) if ending and ending.hold_reason else "",
-        verdict.payload_code,
-        judgement.finding and one_line(judgement.finding),
-        "\n".join([one_line(note) for note in judgement.notes if not note.startswith("Finding: ")]),
-        "\n".join([one_line(host, 100) for host in hosts[:_MOST_HOSTS]]),
-        usage.cores,
-        usage.started_at,
-        usage.ended_at,
-        usage.wall_s,
-        usage.cpu_s,
-        usage.resident_kb,
-        usage.virtual_kb,
-        *verdict.limits,
+        written_at=written_at,
+        grid_id=one_line(job.grid_id),
+        batch_id=job.batch_id,
+        code=verdict.code,
+        message=verdict.message,
+        cause=cause_of(verdict, identity.success_code),
+        batch_words=_batch_words(ending) if ending else "",
+        hold_reason=one_line(ending.hold_reason) if ending and ending.hold_reason else "",
+        payload_code=verdict.payload_code,
+        finding=judgement.finding and one_line(judgement.finding),
+        notes="\n".join(notes),
+        hosts="\n".join([one_line(host, 100) for host in hosts[:_MOST_HOSTS]]),
+        cores=usage.cores,
+        started_at=usage.started_at,
+        ended_at=usage.ended_at,
+        wall_s=usage.wall_s,
+        cpu_s=usage.cpu_s,
+        resident_kb=usage.resident_kb,
+        virtual_kb=usage.virtual_kb,
+        limit_wall_s=limits.wall_s,
+        limit_cpu_s=limits.cpu_s,
+        limit_resident_kb=limits.resident_kb,
+        limit_virtual_kb=limits.virtual_kb,
+        vo=identity.vo,
+        fqan=identity.fqan,
+        subject=identity.subject,
+        uid=job.uid,
+        queue=identity.queue,
+        name=identity.name,
+        batch_wall_s=recorded.wall_s,
+        batch_cpu_s=recorded.cpu_s,
+        batch_resident_kb=recorded.resident_kb,
+        batch_cores=recorded.cores,
+        batch_nodes=len(recorded.hosts) or None,
+        signal=ending.signal if ending else None,
     )
 
 
-def cause_of(verdict: Verdict) -> str:
+def row_of_failure(
+    failure: OutsideFailure, batch_id: str, written_at: float, default_vos: Sequence[DefaultVo]
+) -> ResultRow:
+    identity = parse_identity(failure.local, default_vos)
+    return ResultRow(
+        written_at=written_at,
+        grid_id=one_line(failure.grid_id),
+        batch_id=batch_id,
+        code=None,
+        message=_OUTSIDE_MESSAGES[failure.stage],
+        cause=failure.stage.value,
+        ended_at=failure.failed_at,
+        vo=identity.vo,
+        fqan=identity.fqan,
+        subject=identity.subject,
+        uid=failure.uid,
+        queue=identity.queue,
+        name=identity.name,
+        refusal=failure.words,
+    )
+
+
+def cause_of(verdict: Verdict, success_code: int = 0) -> str:
     if verdict.limit:
         return f"over_{verdict.limit.value}"
     if verdict.cause is Cause.EXITED:
-        return EXIT_CODE if verdict.code else SUCCESS
+        return SUCCESS if verdict.code == success_code else EXIT_CODE
     return verdict.cause.value if verdict.cause else UNKNOWN
 
 

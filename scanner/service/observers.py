@@ -9,7 +9,7 @@ from scanner.site import Site
 
 def observers_for(site: Site, resident: bool) -> list[Observer]:
     """It opens nothing: an observer does that in idle()."""
-    recorder, settings = Recorder(site), site.settings
+    recorder, settings = Recorder(site, resident), site.settings
     asked = settings.metrics_listen, settings.metrics_file, settings.schedule, settings.skipped
     if resident and any(asked):
         from scanner.metrics.monitor import Monitor

@@ -27,7 +27,7 @@ class Watched:
         self.site = fork_site(
             root, f"metrics_listen = {self.address[1]}\nmetrics_file = {self.file}\n{settings}"
         )
-        self.recorder = Recorder(self.site)
+        self.recorder = Recorder(self.site, resident=True)
         self.monitor = Monitor(self.site, self.recorder)
 
     def scrape(self):
