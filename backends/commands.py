@@ -57,7 +57,10 @@ class Context(Protocol):
         """What a backend is built from. It has no [lrms] options on a host without ARC."""
 
     def job_file(self, job_id: str, grami_key: str) -> Iterator[bytes]:
-        """In pieces, the file that a key of an ARC job's grami names, read as the job's owner."""
+        """In pieces, the file that a key of an ARC job's grami names, read as the job's owner.
+
+        The job is named by its grid id, its URL or its batch id.
+        """
 
 
 class Command(NamedTuple):

@@ -14,13 +14,17 @@ class SiteContext(Site):
     """A backends.commands.Context. The scanner's own commands use the whole Site."""
 
     def job_file(self, job_id: str, grami_key: str) -> Iterator[bytes]:
-        grid_id = job_id.rstrip("/").rpartition("/")[2]
-        for control in self.controls:
-            files = control.find(grid_id)
-            job = files and control.read_local(files)
-            if files and job:
-                path = read_grami(files).get(grami_key)
-                if not path or path == "/dev/null":
-                    raise ConfigError(f"job {grid_id} keeps no {grami_key.rpartition('_')[2]}")
-                return session.stream(job, path)
-        raise ConfigError(f"no submitted job {grid_id} in {self.arc.control_dir}")
+        control = self.controls[0]
+        files = control.find(job_id.rstrip("/").rpartition("/")[2])
+        if files is None:
+            from scanner.history.store import Store
+            from scanner.reports.explain import explain
+
+            files = explain(self, Store(self), job_id).files
+        job = files and control.read_local(files)
+        if not files or not job:
+            raise ConfigError(f"no submitted job {job_id[:120]} in {control.path}")
+        path = read_grami(files).get(grami_key)
+        if not path or path == "/dev/null":
+            raise ConfigError(f"job {job.grid_id} keeps no {grami_key.rpartition('_')[2]}")
+        return session.stream(job, path)

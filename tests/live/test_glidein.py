@@ -80,6 +80,7 @@ def lab():
             "GlideFactoryMonitorRequestedIdle": 3,
             "GlideClientMonitorJobsIdleMatching": 2,
             "GlideClientMonitorJobsRunningHere": 1,
+            "GlideFactoryMonitorStatusHeld": 7,
         }
         in_list = 'stringListMember(GLIDEIN_Site, DESIRED_Sites, ",") =?= true'
         whole_node = {"GLIDEIN_CPUS": "slot", "GLIDEIN_ESTIMATED_CPUS": 8}
@@ -210,9 +211,10 @@ def test_sites(lab):
             "GlideinsRequestedIdle",
             "Pressure",
             "JobsRunning",
+            "GlideinsHeld",
         ],
-        ["SiteA", "20", "8", "6", "4", "2"],
-        ["SiteB", "10", "4", "3", "2", "1"],
+        ["SiteA", "20", "8", "6", "4", "2", "14"],
+        ["SiteB", "10", "4", "3", "2", "1", "7"],
     ]
     by_cms = as_json(lab, "gwms_site_summary", "-p", POOL, "-e", "cms", "-g", "^main$")
     assert [(row["name"], row["pressure"]) for row in by_cms] == [(None, 2), ("T2_A", 2)]
@@ -323,3 +325,13 @@ def test_a_frozen_schedd_gives_one_line(lab, job):
     with lab.frozen():
         line = fails_in_one_line(lab, "gwms_analyze_job", job, "--timeout", "1")
     assert "the schedd gave no answer" in line
+
+
+def test_analyze_walks_a_generator(lab, job):
+    match = 'any(site == glidein["attrs"]["Site"] for site in job["DESIRED_Sites"].split(","))'
+    entries = [entry(name, "loops", match=match, Site=name) for name in "BC"]
+    advertise(lab, POOL, "glideresource", entries)
+    done = lab.attempt("gwms_analyze_job", "-g", "loops", "-e", "entry", "--all", job)
+    assert done.stdout.startswith("Matching entries:\n- B@v3")
+    assert "- C@v3@factory@vo.loops: False for site in ['A', 'B'], last 'B' == 'C'" in done.stdout
+    assert "may raise NameError" in done.stderr

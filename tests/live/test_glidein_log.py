@@ -1,10 +1,11 @@
 """A pilot's output: `glidein log` on it, and what the scanner takes from it."""
 
+import re
 from pathlib import Path
 
 import pytest
 
-from tests.live.ads import fails_in_one_line
+from tests.live.ads import cells, fails_in_one_line
 from tests.live.lab import Lab
 
 DATA = Path(__file__).parents[1] / "data/glidein"
@@ -34,6 +35,10 @@ def test_an_arc_job(lab):
     assert "StartdLog.monitor" in lab.run("arcscan", "glidein", "log", "--list", whole.url)
     assert "<subtestlist>" in lab.run("kestrel_unzip_log", "-s", whole.id)
     assert "validate_node.sh" in lab.run("kestrel_unzip_log", "-s", without_stderr.id)
+    batch_id = re.search(r"^localid=(\d+)", whole.read("local"), re.MULTILINE)[1]
+    assert "first line of StartdLog\n" in lab.run("kestrel_unzip_log", batch_id)
+    both = lab.run("kestrel_unzip_log", "-s", batch_id, without_stderr.id)
+    assert cells(both)[1][:3] == ["-", "validate_node.sh", "2"]
     assert "no StartdLog" in fails_in_one_line(lab, "kestrel_unzip_log", without_stderr.id)
 
 

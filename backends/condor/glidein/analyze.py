@@ -34,7 +34,7 @@ class Finding(NamedTuple):
 class _Analysis(NamedTuple):
     grouping: str
     findings: list[Finding]  # one for each entry
-    job_status: int
+    warnings: list[str]
 
 
 def _job_id(text: str) -> str:
@@ -69,10 +69,7 @@ def _run(args: Namespace, context: Context) -> Iterator[Report]:
     analysis: _Analysis = ask(collector, partial(_analyze, args, job))
 
     report = _report(args.job, ads.GROUPINGS[analysis.grouping].plural, analysis.findings, args.all)
-    if status := _NOT_COUNTED.get(analysis.job_status):
-        warning = f"job {args.job} is {status}, so no frontend asks pilots for it"
-        report = report._replace(warnings=[warning])
-    yield report
+    yield report._replace(warnings=analysis.warnings)
 
 
 def _locate_schedd(args: Namespace, htcondor: Any) -> dict[str, str]:
@@ -102,6 +99,7 @@ def _analyze(args: Namespace, job_text: str, htcondor: Any) -> _Analysis:
     import classad2
 
     from backends.condor.glidein.entries import Matcher
+    from backends.condor.glidein.match_syntax import hidden_from_loops
 
     job = classad2.ClassAd(job_text)
     is_cms = (text_of(job, "x509UserProxyFirstFQAN") or "").startswith("/cms")
@@ -115,7 +113,15 @@ def _analyze(args: Namespace, job_text: str, htcondor: Any) -> _Analysis:
         group = text_of(entry, "GlideGroupName")
         findings.append(Finding(listed_as, name, group, check=check, **outcome._asdict()))
     findings.sort(key=lambda each: (each.name, each.entry))
-    return _Analysis(grouping, findings, query.value_of(job, "JobStatus"))
+    warnings = []
+    if status := _NOT_COUNTED.get(query.value_of(job, "JobStatus")):
+        warnings.append(f"job {args.job} is {status}, so no frontend asks pilots for it")
+    if any(map(hidden_from_loops, matcher.match_expressions)):
+        warnings.append(
+            "a match expression uses `job` or `glidein` inside a comprehension. It is judged as "
+            "written, but a frontend's Python may raise NameError there, and match nothing"
+        )
+    return _Analysis(grouping, findings, warnings)
 
 
 def _report(job_id: str, kind: str, findings: Sequence[Finding], show_all: bool) -> Report:

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import classad2
 
-from backends.condor.glidein.match_expr import MOST_CHARACTERS
+from backends.condor.glidein.match_syntax import MOST_CHARACTERS
 from backends.condor.glidein.outcome import CANNOT_TELL, EXCLUDED, MATCHES, Outcome
 from backends.condor.pool.query import parse_expression, value_of
 

@@ -27,6 +27,7 @@ class Matcher:
     def __init__(self, job: Any) -> None:
         self._job = job
         self._job_attributes = Attributes(job)
+        self.match_expressions: set[str] = set()  # those that were evaluated
         self._job_queries: dict[str, Outcome] = {}
 
     def judge(self, entry: Any) -> tuple[str, Outcome]:
@@ -63,6 +64,7 @@ class Matcher:
                 yield "factory query", outcome
 
         if text := text_of(entry, _MATCH_EXPRESSION):
+            self.match_expressions.add(text)
             yield "match expression", match_expr.evaluate(text, self._job_attributes, attrs)
         else:
             yield "match expression", Outcome(CANNOT_TELL, _MATCH_EXPRESSION, "it is not in the ad")

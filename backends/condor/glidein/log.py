@@ -10,6 +10,7 @@ from typing import NamedTuple
 from backends import process
 from backends.base import BackendUnavailable, ConfigError
 from backends.commands import Command, Context, Document, Report, Table
+from backends.condor.glidein.failures import count_failures, is_path
 from backends.condor.pool import query
 from backends.pilots.blocks import SUMMARY, Damaged, blocks
 
@@ -25,7 +26,12 @@ class _Stored(NamedTuple):
 
 
 def _add_arguments(parser: ArgumentParser) -> None:
-    parser.add_argument("source", metavar="FILE|-|JOB_ID", help="a pilot's stderr, or its ARC job")
+    parser.add_argument(
+        "sources",
+        nargs="+",
+        metavar="FILE|-|JOB_ID",
+        help="a pilot's stderr, or its job's grid id, URL or batch id",
+    )
     what = parser.add_mutually_exclusive_group()
     what.add_argument(
         *("-c", "--condor-log"),
@@ -39,7 +45,7 @@ def _add_arguments(parser: ArgumentParser) -> None:
         dest="name",
         action="store_const",
         const=SUMMARY,
-        help="the XML summary, from stderr or stdout",
+        help="the XML summary; of several pilots or a directory, which test fails at which entry",
     )
     what.add_argument("--list", action="store_true", help="show which logs are there")
     parser.add_argument(
@@ -53,7 +59,13 @@ def _add_arguments(parser: ArgumentParser) -> None:
 
 
 def _run(args: Namespace, context: Context) -> Iterator[Report | Document]:
-    outputs = _outputs(args, context)
+    source, *others = args.sources
+    if args.name == SUMMARY and (others or os.path.isdir(source)) and "-" not in args.sources:
+        yield count_failures(args.sources, context)
+        return
+    if others:
+        raise ConfigError("only --summary takes several files or jobs, and `-` stands alone")
+    outputs = _outputs(source, args, context)
     if args.list:
         yield _listing(next(outputs))
         return
@@ -62,12 +74,11 @@ def _run(args: Namespace, context: Context) -> Iterator[Report | Document]:
     yield Document(args.name, pieces, problems)
 
 
-def _outputs(args: Namespace, context: Context) -> Iterator[Iterator[bytes]]:
+def _outputs(source: str, args: Namespace, context: Context) -> Iterator[Iterator[bytes]]:
     """The files to look in, the likeliest first."""
-    source = args.source
     if source == "-":
         yield _read(0, "standard input", args.timeout)
-    elif os.path.lexists(source) or ("/" in source and "://" not in source):
+    elif is_path(source):
         try:
             # Opening a pipe that has no writer would wait for ever.
             descriptor = os.open(source, os.O_RDONLY | os.O_NONBLOCK)

@@ -3,54 +3,33 @@
 from __future__ import annotations
 
 import ast
-import operator
 import reprlib
-import warnings
-from collections.abc import Callable, Mapping
-from functools import lru_cache
-from typing import Any, NamedTuple
+from collections import ChainMap
+from collections.abc import Callable, Iterator, Mapping
+from itertools import islice
+from types import GeneratorType
+from typing import Any
 
 from backends.condor.glidein.match_scope import FUNCTIONS, METHODS, UNPUBLISHED
+from backends.condor.glidein.match_syntax import (
+    COLLECTIONS,
+    COMPARISONS,
+    COMPREHENSIONS,
+    OPERATORS,
+    Comprehension,
+    nodes_in,
+    parse,
+    source_of,
+)
 from backends.condor.glidein.outcome import CANNOT_TELL, EXCLUDED, MATCHES, Outcome
 
-MOST_CHARACTERS = 20_000
-_MOST_DEPTH = 100
 # For one entry. A character or an item of any value that is made or looked up costs 1.
 _MOST_WORK = 1_000_000
+# What each node of a comprehension costs at each turn.
+_NODE_WORK = 10
 _LARGEST_NUMBER = 2**128
 
 
-class _Comparison(NamedTuple):
-    sign: str
-    holds: Callable[[Any, Any], Any]
-
-
-_COMPARISONS = {
-    ast.Eq: _Comparison("==", operator.eq),
-    ast.NotEq: _Comparison("!=", operator.ne),
-    ast.Lt: _Comparison("<", operator.lt),
-    ast.LtE: _Comparison("<=", operator.le),
-    ast.Gt: _Comparison(">", operator.gt),
-    ast.GtE: _Comparison(">=", operator.ge),
-    ast.Is: _Comparison("is", operator.is_),
-    ast.IsNot: _Comparison("is not", operator.is_not),
-    ast.In: _Comparison("in", lambda item, items: item in items),
-    ast.NotIn: _Comparison("not in", lambda item, items: item not in items),
-}
-_OPERATORS: dict[type, Callable[..., Any]] = {
-    ast.Add: operator.add,
-    ast.Sub: operator.sub,
-    ast.Mult: operator.mul,
-    ast.Div: operator.truediv,
-    ast.FloorDiv: operator.floordiv,
-    ast.Mod: operator.mod,
-    ast.BitAnd: operator.and_,
-    ast.BitOr: operator.or_,
-    ast.Not: operator.not_,
-    ast.USub: operator.neg,
-    ast.UAdd: operator.pos,
-}
-_COLLECTIONS: dict[type, Callable[[Any], Any]] = {ast.List: list, ast.Tuple: tuple, ast.Set: set}
 _SIZED = frozenset([str, list, tuple, set])
 _PYTHON_ERRORS = (LookupError, TypeError, ValueError, AttributeError, NameError, ArithmeticError)
 
@@ -66,7 +45,7 @@ class _CannotTell(Exception):
 
 def evaluate(text: str, job: Mapping[str, Any], attrs: Mapping[str, Any]) -> Outcome:
     """What a frontend decides for this job and an entry with these attributes."""
-    tree = _parse(text)
+    tree = parse(text)
     if isinstance(tree, str):
         return Outcome(CANNOT_TELL, _brief.repr(text), tree)
     glidein = {"attrs": attrs, "params": UNPUBLISHED, "monitor": UNPUBLISHED}
@@ -74,54 +53,32 @@ def evaluate(text: str, job: Mapping[str, Any], attrs: Mapping[str, Any]) -> Out
     try:
         result = walk.value(tree)
     except _CannotTell as reason:
-        return Outcome(CANNOT_TELL, _source(walk.path[-1]), str(reason))
+        return Outcome(CANNOT_TELL, source_of(walk.path[-1]), str(reason))
+    except RecursionError:
+        return Outcome(CANNOT_TELL, _brief.repr(text), "it is nested too deeply")
     except _PYTHON_ERRORS as error:
         # A frontend takes any exception for "no match".
         failed = walk.path[-1]
         values = f"{walk.show(failed)} raises " if isinstance(failed, ast.Compare) else "raises "
-        return Outcome(EXCLUDED, _source(failed), f"{values}{type(error).__name__}: {error}"[:400])
+        return Outcome(
+            EXCLUDED, source_of(failed), f"{values}{type(error).__name__}: {error}"[:400]
+        )
     if result == True:  # noqa: E712 - the frontend's own test, which 1 passes and "yes" fails
         return Outcome(MATCHES)
     deciding = walk.deciding(tree)
     values = " or ".join(map(walk.show, deciding))
     if result:
         values += ", which is not True"
-    return Outcome(EXCLUDED, " or ".join(map(_source, deciding)), values)
-
-
-@lru_cache(maxsize=256)
-def _parse(text: str) -> ast.expr | str:
-    """The tree, or why there is none."""
-    if len(text) > MOST_CHARACTERS:
-        return f"it is longer than {MOST_CHARACTERS} characters"
-    try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            tree = ast.parse(text.strip(), mode="eval").body
-    except (SyntaxError, ValueError) as error:
-        return f"it is not Python 3: {error}"
-    except (RecursionError, MemoryError):
-        return "it is nested too deeply"
-    level: list[ast.AST] = [tree]
-    for _ in range(_MOST_DEPTH):
-        level = [child for node in level for child in ast.iter_child_nodes(node)]
-    return "it is nested too deeply" if level else tree
-
-
-@lru_cache(maxsize=4096)
-def _source(node: ast.AST) -> str:
-    try:
-        return ast.unparse(node)[:1000]
-    except (RecursionError, ValueError):
-        return type(node).__name__
+    return Outcome(EXCLUDED, " or ".join(map(source_of, deciding)), values)
 
 
 class _Walk:
     """One evaluation. It keeps each node's value, to say afterwards what decided."""
 
-    def __init__(self, names: Mapping[str, Any]) -> None:
+    def __init__(self, names: dict[str, Any]) -> None:
         self.path: list[ast.AST] = []  # ends at the node that failed
-        self._names = names
+        self._names: Mapping[str, Any] = names
+        self._glidein = names["glidein"]
         self._values: dict[ast.AST, Any] = {}
         self._work_left = _MOST_WORK
 
@@ -151,17 +108,27 @@ class _Walk:
         """A clause with values in place of its operands."""
         if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Not):
             return f"not ({' or '.join(map(self.show, self.deciding(node.operand)))})"
+        if isinstance(node, ast.Call) and node.args and isinstance(node.args[0], ast.GeneratorExp):
+            return self._show_loop(node, node.args[0])
         if not isinstance(node, ast.Compare):
             return self._shown(node)
         words = [self._shown(node.left)]
         for sign, operand in zip(node.ops, node.comparators):
             if operand in self._values:
-                words += _COMPARISONS[type(sign)].sign, self._shown(operand)
+                words += COMPARISONS[type(sign)].sign, self._shown(operand)
         return " ".join(words)
+
+    def _show_loop(self, call: ast.Call, loop: ast.GeneratorExp) -> str:
+        """all() stops at the item that fails, so the values of the last turn are the reason."""
+        first = loop.generators[0]
+        shown = f"{self._shown(call)} for {source_of(first.target)} in {self._shown(first.iter)}"
+        return f"{shown}, last {self.show(loop.elt)}" if loop.elt in self._values else shown
 
     def _shown(self, node: ast.AST) -> str:
         value = self._values[node]
-        return _source(node) if isinstance(value, Mapping) else _brief.repr(value)
+        return (
+            source_of(node) if isinstance(value, (Mapping, GeneratorType)) else _brief.repr(value)
+        )
 
     def _spend(self, work: int) -> None:
         self._work_left -= work
@@ -172,6 +139,17 @@ class _Walk:
         if type(one) in _SIZED and type(other) in _SIZED:
             self._spend(len(one) * len(other) >> 8)
 
+    def _spend_on_contents(self, value: Any) -> None:
+        """A loop's variable can be put into a list twice, which doubles it at no other cost."""
+        pending = [value]
+        while pending:
+            item = pending.pop()
+            if type(item) is str:
+                self._spend(len(item))
+            elif type(item) in _SIZED or (type(item) is dict and item is not self._glidein):
+                self._spend(len(item) * _NODE_WORK)
+                pending += item.items() if type(item) is dict else item
+
     def _constant(self, node: ast.Constant) -> Any:
         if isinstance(node.value, bytes):
             raise _CannotTell("bytes are not supported")
@@ -179,13 +157,44 @@ class _Walk:
 
     def _name(self, node: ast.Name) -> Any:
         if node.id in self._names:
+            self._spend_on_contents(self._names[node.id])
             return self._names[node.id]
         if node.id == "string":  # in glideinWMS's manual, but not in a frontend since Python 2
             raise NameError("name 'string' is not defined")
         raise _CannotTell(f"{node.id} is not known outside the frontend")
 
     def _collection(self, node: ast.List | ast.Tuple | ast.Set) -> Any:
-        return _COLLECTIONS[type(node)]([self.value(item) for item in node.elts])
+        return COLLECTIONS[type(node)]([self.value(item) for item in node.elts])
+
+    def _comprehension(self, node: Comprehension) -> Any:
+        items = iter(self.value(node.generators[0].iter))
+        return COMPREHENSIONS[type(node)](self._turns(node, 0, items, ChainMap({}, self._names)))  # type: ignore[arg-type]
+
+    def _turns(
+        self, node: Comprehension, depth: int, items: Iterator[Any], names: ChainMap[str, Any]
+    ) -> Iterator[Any]:
+        """Lazily, as in Python: any() may stop before the item that would raise."""
+        loop = node.generators[depth]
+        if loop.is_async:
+            raise _CannotTell("async is not supported")
+        for item in items:
+            self._spend(_NODE_WORK * nodes_in(node))
+            _bind(loop.target, item, names)
+            if not all(self._value_with(names, test) for test in loop.ifs):
+                continue
+            if depth + 1 < len(node.generators):
+                inner = self._value_with(names, node.generators[depth + 1].iter)
+                yield from self._turns(node, depth + 1, iter(inner), names)
+            elif isinstance(node, ast.DictComp):
+                yield self._value_with(names, node.key), self._value_with(names, node.value)
+            else:
+                yield self._value_with(names, node.elt)
+
+    def _value_with(self, names: Mapping[str, Any], node: ast.AST) -> Any:
+        outer, self._names = self._names, names
+        value = self.value(node)  # an exception ends the whole walk
+        self._names = outer
+        return value
 
     def _subscript(self, node: ast.Subscript) -> Any:
         return self.value(node.value)[self.value(node.slice)]
@@ -209,13 +218,13 @@ class _Walk:
         for sign, operand in zip(node.ops, node.comparators):
             right = self.value(operand)
             self._spend_on_search(left, right)
-            if not _COMPARISONS[type(sign)].holds(left, right):
+            if not COMPARISONS[type(sign)].holds(left, right):
                 return False
             left = right
         return True
 
     def _operation(self, node: ast.UnaryOp | ast.BinOp) -> Any:
-        if type(node.op) not in _OPERATORS:
+        if type(node.op) not in OPERATORS:
             return _unsupported(self, node.op)
         operands = [node.operand] if isinstance(node, ast.UnaryOp) else [node.left, node.right]
         values = [self.value(operand) for operand in operands]
@@ -225,7 +234,7 @@ class _Walk:
             self._spend(len(by_type[str]) * max(by_type.get(int, 0), 0))
         elif isinstance(node.op, (ast.Mult, ast.Mod)) and not _SIZED.isdisjoint(by_type):
             raise _CannotTell("* and % are supported for numbers only")
-        return _OPERATORS[type(node.op)](*values)
+        return OPERATORS[type(node.op)](*values)
 
     def _call(self, node: ast.Call) -> Any:
         function = self._callee(node.func)
@@ -242,10 +251,12 @@ class _Walk:
             self._spend_on_search(arguments[0], arguments[0] if function is int else None)
             if isinstance(arguments[0], Mapping):
                 raise _CannotTell("a whole ad cannot be converted")
+        elif function is sum and len(arguments) > 1:
+            raise _CannotTell("sum() is supported with one argument only")
         return function(*arguments)
 
     def _callee(self, node: ast.expr) -> Any:
-        if isinstance(node, ast.Name) and node.id in FUNCTIONS:
+        if isinstance(node, ast.Name) and node.id in FUNCTIONS and node.id not in self._names:
             return FUNCTIONS[node.id]
         if isinstance(node, ast.Attribute):
             owner = self.value(node.value)
@@ -254,7 +265,22 @@ class _Walk:
                 return getattr(owner, node.attr)
             if not hasattr(kind, node.attr):
                 raise AttributeError(f"{kind.__name__!r} object has no attribute {node.attr!r}")
-        raise _CannotTell(f"{_source(node)}() is not supported")
+        raise _CannotTell(f"{source_of(node)}() is not supported")
+
+
+def _bind(target: ast.expr, item: Any, names: ChainMap[str, Any]) -> None:
+    if isinstance(target, ast.Name):
+        names[target.id] = item
+    elif isinstance(target, (ast.Tuple, ast.List)):
+        if any(isinstance(part, ast.Starred) for part in target.elts):
+            raise _CannotTell("* is not supported in a loop's variables")
+        parts = list(islice(item, len(target.elts) + 1))
+        if len(parts) != len(target.elts):
+            raise ValueError(f"expected {len(target.elts)} values to unpack")
+        for name, part in zip(target.elts, parts):
+            _bind(name, part, names)
+    else:
+        raise _CannotTell("a loop's variable must be a name")
 
 
 def _unsupported(_: _Walk, node: Any) -> Any:
@@ -272,5 +298,6 @@ _STEPS: dict[type, Callable[[_Walk, Any], Any]] = {
     ast.UnaryOp: _Walk._operation,
     ast.BinOp: _Walk._operation,
     ast.Call: _Walk._call,
-    **dict.fromkeys(_COLLECTIONS, _Walk._collection),
+    **dict.fromkeys(COLLECTIONS, _Walk._collection),
+    **dict.fromkeys(COMPREHENSIONS, _Walk._comprehension),
 }

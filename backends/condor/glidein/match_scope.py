@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
+from functools import cached_property
 from typing import Any
 
 from backends.condor.pool.query import text_of, value_of
@@ -20,18 +21,25 @@ class Attributes(Mapping[str, Any]):
     def __init__(self, ad: Any) -> None:
         self._ad = ad
         self._names = frozenset(ad)
+        self._values: dict[str, Any] = {}
 
     def __getitem__(self, name: str) -> Any:
-        value = value_of(self._ad, name) if name in self._names else None
+        if name in self._names and name not in self._values:
+            self._values[name] = value_of(self._ad, name)
+        value = self._values.get(name)
         if value is None:
             raise KeyError(name)
         return value
 
     def __iter__(self) -> Iterator[str]:
-        return (name for name in sorted(self._names) if name in self)
+        return iter(self._defined)
 
     def __len__(self) -> int:
-        return sum(1 for _ in self)
+        return len(self._defined)
+
+    @cached_property
+    def _defined(self) -> list[str]:
+        return [name for name in sorted(self._names) if name in self]
 
 
 class EntryAttributes(Attributes):
@@ -77,7 +85,7 @@ def _same_truth(value: Any, expected: Any) -> bool:
     return str(value).lower() == str(expected).lower()
 
 
-_BUILT_IN = [abs, all, any, bool, float, int, len, list, max, min, set, str, tuple]
+_BUILT_IN = [abs, all, any, bool, float, int, len, list, max, min, set, sorted, str, sum, tuple]
 FUNCTIONS: dict[str, Callable[..., Any]] = {
     **{function.__name__: function for function in _BUILT_IN},  # type: ignore[attr-defined,misc]
     "getGlideinCpusNum": _cpus,

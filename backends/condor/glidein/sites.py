@@ -24,6 +24,9 @@ _FIGURES = [
     _Figure("glideins_requested_idle", "GlideFactoryMonitorRequestedIdle", "Idle pilots asked for"),
     _Figure("pressure", "GlideClientMonitorJobsIdleMatching", "Idle jobs that match the site"),
     _Figure("jobs_running", "GlideClientMonitorJobsRunningHere", "Jobs running at the site"),
+    _Figure(
+        "glideins_held", "GlideFactoryMonitorStatusHeld", "Pilots that the factory has on hold"
+    ),
 ]
 
 

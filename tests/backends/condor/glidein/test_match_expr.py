@@ -5,6 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from backends.condor.glidein.match_expr import evaluate
+from backends.condor.glidein.match_syntax import hidden_from_loops
 from backends.condor.glidein.outcome import CANNOT_TELL, EXCLUDED, MATCHES
 
 JOB = {"RequestMemory": 4096, "RequestCpus": 4, "Sites": "A,B", "Big": "x" * 200_000}
@@ -34,6 +35,13 @@ ATTRS = {"Site": "C", "MaxMem": 2500, "GLIDEIN_CPUS": "slot", "Zero": 0}
         ('1 < glidein["attrs"]["Site"]', None, "1 < 'C' raises TypeError"),
         ('glidein["attrs"].has_key("Site")', None, "raises AttributeError"),
         ('"A" in string.split(job["Sites"])', "string", "raises NameError"),
+        (
+            'any(s == glidein["attrs"]["Site"] for s in job["Sites"].split(","))',
+            None,
+            "False for s in ['A', 'B'], last 'B' == 'C'",
+        ),
+        ("all(n < 2 for n in [1, 2, 3])", None, "False for n in [1, 2, 3], last 2 < 2"),
+        ('[int(s) for s in job["Sites"]]', "int(s)", "raises ValueError"),
     ],
 )
 def test_exclusion_names_the_clause_and_its_values(text, clause, detail):
@@ -81,7 +89,14 @@ def test_code_is_never_run(tmp_path):
         ("'{0}'.format(job)", "format() is not supported"),
         ("job.pop('Sites')", "pop() is not supported"),
         ("(lambda: True)()", "is not supported"),
-        ("any(x for x in job)", "GeneratorExp is not supported"),
+        ("[1 for a in job['Big']]", "too much work"),
+        ("any(0 " + "for a in '0123456789' " * 12 + ")", "too much work"),
+        ("[str(a) for a in 'x' " + "for a in [(a, a)] " * 60 + "]", "too much work"),
+        ("[1 " + "for a in 'x' " * 1500 + "]", "too much work"),
+        ("sum(([1] for a in 'xy'), [])", "one argument"),
+        ("[1 for job['x'] in 'a']", "must be a name"),
+        ("[1 for a, *b in ['a']]", "not supported"),
+        ("[int(1) for int in [1]]", "not supported"),
         ("attr_dict['X']", "attr_dict is not known"),
         ("glidein['params']", "does not publish"),
         ("9 ** 9 ** 9", "Pow is not supported"),
@@ -110,6 +125,30 @@ def test_a_clause_that_is_not_reached_needs_no_support():
     assert evaluate("True or attr_dict['X']", JOB, ATTRS).verdict == MATCHES
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        "any(int(x) for x in ['1', 'not reached'])",
+        "[x for x in 'ab' if [x for x in 'cd']] == ['a', 'b']",
+        "[job for job in [1]] == [1] and 'Sites' in job",
+        "[list(g) for g in [(x for _ in 'a') for x in 'ab']] == [['b'], ['b']]",
+        "[name for name in job if name.startswith('Si')] == ['Sites']",
+    ],
+)
+def test_a_comprehension_is_lazy_and_has_names_of_its_own(text):
+    assert eval(text, {"job": JOB}) is True
+    assert evaluate(text, JOB, ATTRS).verdict == MATCHES
+
+
+@pytest.mark.parametrize("text", ["any(x == job['Sites'] for x in 'a')", "any(x for x in job)"])
+def test_names_that_a_frontends_eval_hides_are_noticed(text):
+    try:
+        is_hidden = eval(text, {}, {"job": JOB}) is None
+    except NameError:
+        is_hidden = True
+    assert hidden_from_loops(text) is is_hidden
+
+
 LEAVES = st.sampled_from(
     [
         *("0", "1", "2500", "1.5", "True", "False", "None", "'A'", "'4'", "''", "['A', 1]"),
@@ -123,13 +162,16 @@ FORMS = [
     *("({} + {})", "({} - {})", "({} / {})", "({} < {} <= 2)", "({} if {} else 1)", "[{}, {}]"),
     *("(not {})", "(-{})", "int({})", "str({})", "len({})", "({})[0]", "({})[:1]", "({}).lower()"),
     *("max({}, {})", "({}).startswith({})", "set({}).isdisjoint({})"),
+    *("any(x == {} for x in {})", "all(x for x in {} if x != {})", "[x + {} for x in {}]"),
+    *("len({{x for y in {} for x in {}}})", "[b for a, b in [{}, {}]]", "sum(1 for x in {})"),
+    *("{{x: {} for x in {}}}.get('A')", "({} in (x for x in {}))", "sorted(x for x in {})"),
 ]
 EXPRESSIONS = st.recursive(
     LEAVES, lambda inner: st.builds(str.format, st.sampled_from(FORMS), inner, inner), max_leaves=8
 )
 
 
-@settings(max_examples=200)
+@settings(max_examples=400)
 @given(EXPRESSIONS)
 def test_agrees_with_python(text):
     with warnings.catch_warnings():
