@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import math
-import pwd
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cache
 
+from backends.accounts import uid_of
 from backends.base import (
-    CLOCK_SKEW_S,
     Backend,
     BackendUnavailable,
     Ending,
@@ -16,7 +15,9 @@ from backends.base import (
     Listed,
     Node,
     NoRecord,
+    Provisional,
     State,
+    foreign_record,
 )
 from backends.oar.chains import Chain, follow
 from backends.oar.endings import ending, may_have_lost_a_node
@@ -53,10 +54,11 @@ class OarBackend(Backend):
         # oarstat takes 0 to mean the job that it is run from.
         return (super().batch_id(local_id) or "").lstrip("0") or None
 
-    def queue(self, jobs: Sequence[Job]) -> dict[str, Listed | Ending]:
+    def queue(self, jobs: Sequence[Job]) -> dict[str, Listed | Ending | Provisional]:
         chains = follow(self._source, {int(job.batch_id) for job in jobs})
         lost = self._lost_nodes(chains.values())
-        answers: dict[str, Listed | Ending] = {}
+        answers: dict[str, Listed | Ending | Provisional] = {}
+        uids = cache(uid_of)  # so that a name service that is away is asked once
         for job in jobs:
             chain = chains.get(int(job.batch_id))
             if chain is None:
@@ -65,7 +67,9 @@ class OarBackend(Backend):
                 answers[job.grid_id] = _LISTED.get(chain.state) or Listed(
                     State.UNKNOWN, chain.state
                 )
-            elif _may_be(job, chain.ended[0]):
+            elif foreign := _foreign(job, chain.ended[0], uids):
+                answers[job.grid_id] = foreign
+            else:
                 hosts = chain.ended[-1].hosts
                 answers[job.grid_id] = ending(chain.ended, [lost[h] for h in hosts if h in lost])
         return answers
@@ -82,21 +86,24 @@ class OarBackend(Backend):
         self._source.resources()
         return f"the job records of OAR {self._source.version()}"
 
-    def remove_held(self, jobs: Sequence[Job], held_for_s: float) -> None:
+    def remove_held(self, jobs: Sequence[Job], held_for_s: float) -> list[Job]:
         from backends.oar.control import delete
 
         chains = follow(self._source, {int(job.batch_id) for job in jobs})
         held = {first: chain for first, chain in chains.items() if chain.state == "Hold"}
         records = self._source.records({chain.last_id for chain in held.values()})
-        confirmed = set()
+        confirmed, left, uids = set(), [], cache(uid_of)
         for job in jobs:
             chain = held.get(int(job.batch_id))
             record = records.get(chain.last_id) if chain else None
-            if not (chain and record and record.state == "Hold" and record.owner):
-                continue
-            if _may_be(job, (*chain.ended, record)[0]):
+            if not (chain and record and record.state == "Hold" and record.owner) or _foreign(
+                job, chain.ended[0] if chain.ended else record, uids
+            ):
+                left.append(job)
+            else:
                 confirmed.add(record.id)
         delete(self._options, confirmed)
+        return left
 
     def node_states(self) -> dict[str, Node]:
         now = time.time()
@@ -123,14 +130,9 @@ class OarBackend(Backend):
         return {core.name: f"{core.name} is {core.state}" for core in gone}
 
 
-def _may_be(job: Job, record: Record) -> bool:
-    """Ids start again with a new database. What OAR does not show cannot speak against a record."""
-    earliest, latest = job.accepted_at - CLOCK_SKEW_S, (job.submitted_by or math.inf) + CLOCK_SKEW_S
-    if record.submitted_at and not earliest <= record.submitted_at <= latest:
-        return False
-    if not record.owner:
-        return record.wait_status is None
-    try:
-        return pwd.getpwnam(record.owner).pw_uid == job.uid
-    except (KeyError, ValueError):
-        return False
+def _foreign(job: Job, first: Record, uids: Callable[[str], int | None]) -> Provisional | None:
+    """None if this first attempt is the job's own. Ids start again in a new database."""
+    uid = uids(first.owner) if first.owner else None
+    if not first.owner and first.wait_status is None:
+        uid = job.uid  # OAR 3 shows no owner for a job that never ran
+    return foreign_record(job, uid, first.submitted_at, first_attempt=True)

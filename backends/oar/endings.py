@@ -6,40 +6,47 @@ import re
 import time
 from collections.abc import Sequence
 
-from backends.base import Cause, Ending, Limit, Limits, Usage
+from backends.base import Cause, Ending, Limit, Limits, Usage, WrapperDecides
 from backends.oar.records import Event, Record
 
-_NODE = Cause.NODE_FAILURE, "Node fail: "
-_LAUNCH = Cause.NEVER_STARTED, "Job never started: "
+
+def _node(what: str) -> Ending:
+    return Ending(Cause.NODE_FAILURE, f"Node fail: {what}")
+
+
+def _launch(what: str) -> Ending:
+    return Ending(Cause.NEVER_STARTED, f"Job never started: {what}")
+
+
 # After these, OAR resubmits any batch job.
 _RESUBMITTED_FAULTS = {
-    "PING_CHECKER_NODE_SUSPECTED": (_NODE, "a node did not answer at the launch"),
-    "CPUSET_ERROR": (_NODE, "a node could not set up the job's cpuset"),
-    "PROLOGUE_ERROR": (_NODE, "the node's prologue failed"),
-    "CANNOT_WRITE_NODE_FILE": (_NODE, "the node could not write the job's list of hosts"),
-    "CANNOT_WRITE_PID_FILE": (_NODE, "the node could not write the job's pid file"),
-    "CANNOT_CREATE_TMP_DIRECTORY": (_NODE, "the node could not create OAR's temporary directory"),
-    "USER_SHELL": (_NODE, "the node has no shell for the job's owner"),
-    "LAUNCHING_OAREXEC_TIMEOUT": (_NODE, "the launch on the node timed out"),
-    "SERVER_PROLOGUE_ERROR": (_LAUNCH, "the server's prologue could not be run"),
-    "SERVER_PROLOGUE_EXIT_CODE_ERROR": (_LAUNCH, "the server's prologue failed"),
-    "SERVER_PROLOGUE_TIMEOUT": (_LAUNCH, "the server's prologue timed out"),
+    "PING_CHECKER_NODE_SUSPECTED": _node("a node did not answer at the launch"),
+    "CPUSET_ERROR": _node("a node could not set up the job's cpuset"),
+    "PROLOGUE_ERROR": _node("the node's prologue failed"),
+    "CANNOT_WRITE_NODE_FILE": _node("the node could not write the job's list of hosts"),
+    "CANNOT_WRITE_PID_FILE": _node("the node could not write the job's pid file"),
+    "CANNOT_CREATE_TMP_DIRECTORY": _node("the node could not create OAR's temporary directory"),
+    "USER_SHELL": _node("the node has no shell for the job's owner"),
+    "LAUNCHING_OAREXEC_TIMEOUT": _node("the launch on the node timed out"),
+    "SERVER_PROLOGUE_ERROR": _launch("the server's prologue could not be run"),
+    "SERVER_PROLOGUE_EXIT_CODE_ERROR": _launch("the server's prologue failed"),
+    "SERVER_PROLOGUE_TIMEOUT": _launch("the server's prologue timed out"),
 }
 _FAULTS = {
     **_RESUBMITTED_FAULTS,
     **dict.fromkeys(
         ["WORKING_DIRECTORY", "WORKING_DIRECTOR"],  # the second is OAR 3's spelling
-        (_LAUNCH, "the node could not enter the working directory"),
+        _launch("the node could not enter the working directory"),
     ),
-    "OUTPUT_FILES": (_LAUNCH, "the node could not open the job's output files"),
-    "RESERVATION_NO_NODE": (_LAUNCH, "none of the reserved nodes was available"),
-    "SSH_TRANSFER_TIMEOUT": (_NODE, "sending the job to the node timed out"),
-    "BAD_HASHTABLE_DUMP": (_NODE, "the node received the job damaged"),
-    "SUSPEND_ERROR": (_NODE, "a node could not suspend the job"),
-    "RESUME_ERROR": (_NODE, "a node could not resume the job"),
-    "EXIT_VALUE_OAREXEC": (_NODE, "OAR lost its connection to the job"),
-    "EXTERMINATE_JOB": (_NODE, "the node did not answer when OAR tried to stop the job"),
-    "FORCE_TERMINATE_FINISHING_JOB": (_NODE, "the job's clean-up was stuck and was forced"),
+    "OUTPUT_FILES": _launch("the node could not open the job's output files"),
+    "RESERVATION_NO_NODE": _launch("none of the reserved nodes was available"),
+    "SSH_TRANSFER_TIMEOUT": _node("sending the job to the node timed out"),
+    "BAD_HASHTABLE_DUMP": _node("the node received the job damaged"),
+    "SUSPEND_ERROR": _node("a node could not suspend the job"),
+    "RESUME_ERROR": _node("a node could not resume the job"),
+    "EXIT_VALUE_OAREXEC": _node("OAR lost its connection to the job"),
+    "EXTERMINATE_JOB": _node("the node did not answer when OAR tried to stop the job"),
+    "FORCE_TERMINATE_FINISHING_JOB": _node("the job's clean-up was stuck and was forced"),
 }
 # OAR's own kills are logged under these names too.
 _ADMINISTRATORS = ("root", "oar")
@@ -70,14 +77,17 @@ def ending(chain: Sequence[Record], lost_nodes: Sequence[str] = ()) -> Ending:
     """The end of the last of a job's attempts. A lost node reads like "node2 is Dead"."""
     record = chain[-1]
     found = _cause(record) or _causeless(record, lost_nodes)
+    if found.cause in (Cause.OVER_LIMIT, Cause.EVICTED, Cause.NODE_FAILURE):
+        # OAR logs a kill when it decides on one. The script may end before the kill reaches it.
+        found = found._replace(wrapper_decides=WrapperDecides.ON_SUCCESS)
     start, stop = record.started_at, record.stopped_at
     # OAR notes the end late, so its span only stands in where the wrapper could measure none.
     is_measured = found.cause is Cause.EXITED
     wall_s = stop - start if start and stop and stop >= start and not is_measured else None
-    usage = Usage(wall_s, started_at=start, ended_at=stop, cores=len(record.slots) or None)
+    cores = len(record.slots) or None
     return found._replace(
         limits=Limits(wall_s=record.wall_limit_s),
-        usage=usage._replace(hosts=record.hosts),
+        usage=Usage(wall_s, started_at=start, ended_at=stop, cores=cores, hosts=record.hosts),
         record="\n".join(map(_written_out, chain)),
     )
 
@@ -95,8 +105,8 @@ def _cause(record: Record) -> Ending | None:
         if event.type == "BESTEFFORT_KILL":
             return Ending(Cause.EVICTED, "Job was pre-empted: OAR needed its best-effort resources")
         if event.type in _FAULTS:
-            (cause, phrase), what = _FAULTS[event.type]
-            return Ending(cause, f"{phrase}{what} ({event.type})")
+            fault = _FAULTS[event.type]
+            return fault._replace(words=f"{fault.words} ({event.type})")
         user = _requester(event)
         if user and user not in _ADMINISTRATORS and _deleted_by(record):
             return Ending(Cause.CANCELLED, f"Job was cancelled by {user}")
@@ -116,13 +126,14 @@ def _by_itself(wait_status: int | None) -> Ending:
 def _causeless(record: Record, lost_nodes: Sequence[str]) -> Ending:
     user = _deleted_by(record)
     if user and lost_nodes:
-        return Ending(_NODE[0], f"{_NODE[1]}OAR killed the job, and {', '.join(lost_nodes)}")
+        return _node(f"OAR killed the job, and {', '.join(lost_nodes)}")
     if user:
         doubt = ": an administrator, or OAR on losing a node" if record.hosts else ""
         return Ending(Cause.CANCELLED, f"Job was cancelled by {user}{doubt}")
     if record.hosts or record.slots:
-        return Ending(Cause.KILLED, "OAR ended the job in the state Error, and names no cause")
-    return Ending(_LAUNCH[0], _LAUNCH[1] + (_explanation(record) or "OAR names no cause"))
+        words = "OAR ended the job in the state Error, and names no cause"
+        return Ending(Cause.FAILED, words, wrapper_decides=WrapperDecides.ALWAYS)
+    return _launch(_explanation(record) or "OAR names no cause")
 
 
 def _deleted_by(record: Record) -> str:

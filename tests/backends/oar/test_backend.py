@@ -1,9 +1,20 @@
+import pwd
 import time
 
 import pytest
 
-from backends import process
-from backends.base import BackendUnavailable, Cause, Limits, Listed, Node, NoRecord, State, Usage
+from backends import accounts, process
+from backends.base import (
+    BackendUnavailable,
+    Cause,
+    Limits,
+    Listed,
+    Node,
+    NoRecord,
+    Provisional,
+    State,
+    Usage,
+)
 from backends.oar.backend import OarBackend
 from backends.oar.records import UNFINISHED_STATES
 from scanner.verdict import Request, Wrapper, decide
@@ -73,6 +84,14 @@ def test_usage_leaves_cpu_memory_and_a_measured_wall_time_to_the_wrapper(oar):
     assert answer(17).usage == Usage()
 
 
+def test_times_do_not_depend_on_the_zone(oar, time_zone):
+    usages = []
+    for zone in "UTC0", "AEST-10AEDT,M10.1.0,M4.1.0":
+        time_zone(zone)
+        usages.append(OarBackend({}).queue([job(6)])["job6"].usage)
+    assert usages[0] == usages[1] and usages[0].started_at > 1_798_000_000
+
+
 def test_other_types_of_resource_are_not_cores(oar2):
     oar2.views["-f"]["23"]["assigned_resources"].append(77)
     oar2.views["-f"]["23"]["wanted_resources"] += "+{type = 'licence'}/resource_id=1"
@@ -113,8 +132,23 @@ def test_a_launch_fault_waits_a_while_for_its_resubmission(oar2, monkeypatch):
     "changes", [{"uid": 4242424}, {"accepted_at": 1798919600}, {"submitted_by": 1798899600}]
 )
 def test_another_jobs_record_is_rejected_but_a_listed_job_is_not(oar, changes):
-    assert answer(6, **changes) is None
+    foreign = answer(6, **changes)
+    assert (type(foreign), foreign.ending) == (Provisional, None)
+    assert ("clock skew" in foreign.reason) == ("uid" not in changes)
     assert answer(20, **changes) == Listed(State.WAITING)
+
+
+def test_an_account_is_looked_up_once_and_no_answer_ends_no_job(oar2, monkeypatch):
+    asked, known, getpwnam = [], {}, pwd.getpwnam
+    monkeypatch.setattr(accounts, "_uids", {})
+    monkeypatch.setattr(pwd, "getpwnam", lambda name: asked.append(name) or known[name])
+    jobs = [job(each) for each in (5, 6, 7)]
+    assert list(OarBackend({}).queue(jobs).values()) == [Provisional()] * 3
+    (owner,) = asked
+    known[owner] = getpwnam(owner)
+    for _ in range(2):
+        assert [each.exit_code for each in OarBackend({}).queue(jobs).values()] == [0, 3, 137]
+    assert len(asked) == 2
 
 
 def test_an_unknown_id_waits_for_the_wrapper(oar):
@@ -168,8 +202,9 @@ def test_zero_is_no_id():
 
 
 def test_only_held_jobs_that_are_ours_are_removed(oar):
-    OarBackend({}).remove_held([job(18, uid=4242424), job(20), job(6)], 60)
-    OarBackend({}).remove_held([job(18), job(20)], 60)
+    others = [job(18, uid=4242424), job(20), job(6)]
+    assert OarBackend({}).remove_held(others, 60) == others
+    assert OarBackend({}).remove_held([job(18), job(20)], 60) == [job(20)]
     assert [argv for argv in oar.calls if argv[0] == "oardel"] == [["oardel", "18"]]
 
 

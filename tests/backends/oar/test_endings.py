@@ -4,9 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from backends.base import Cause
+from backends.base import Cause, Limits, Usage
 from backends.oar.endings import ending, successor
 from backends.oar.records import Event, Record, parse_booking, parse_record, parse_resource
+from scanner.verdict import Request, Wrapper, decide
 
 BY_OWNER = Event("FRAG_JOB_REQUEST", "User ann requested to frag the job 7")
 BY_ROOT = Event("FRAG_JOB_REQUEST", "User root requested to frag the job 7")
@@ -27,7 +28,7 @@ def ended(state, *events, wait_status=None):
     ("state", "events", "cause"),
     [
         ("Error", [GRANTED, BY_OWNER], Cause.CANCELLED),
-        ("Error", [GRANTED], Cause.KILLED),
+        ("Error", [GRANTED], Cause.FAILED),
         ("Error", [GRANTED, BY_ROOT, OVERRUN, "EXTERMINATE_JOB"], Cause.OVER_LIMIT),
         ("Error", [BY_ROOT, OVERRUN_IN_2_6], Cause.OVER_LIMIT),
         ("Error", [BY_OWNER, "EXTERMINATE_JOB"], Cause.CANCELLED),
@@ -45,6 +46,28 @@ def ended(state, *events, wait_status=None):
 def test_events(state, events, cause):
     found = ended(state, *events)
     assert (found.cause, found.exit_code) == (cause, None)
+
+
+@pytest.mark.parametrize(
+    ("events", "after_0", "after_137"),
+    [
+        ([BY_ROOT, OVERRUN], "0", "271 job killed: wall"),
+        (["BESTEFFORT_KILL", BY_ROOT], "0", "-1 Job was pre-empted"),
+        (["EXIT_VALUE_OAREXEC"], "0", "-1 Node fail"),
+        ([GRANTED], "0", "137 Job failed"),
+        ([BY_OWNER], "-1 Job was cancelled", "-1 Job was cancelled"),
+        ([BY_ROOT], "-1 Job was cancelled", "-1 Job was cancelled"),
+    ],
+)
+def test_a_script_that_ended_before_the_kill_succeeds_unless_cancelled(events, after_0, after_137):
+    for code, start in (0, after_0), (137, after_137):
+        assert decide(Request(), ended("Error", *events), Wrapper(code)).line.startswith(start)
+
+
+def test_an_error_without_a_cause_is_not_blamed_on_memory_which_oar_does_not_limit():
+    wrapper = Wrapper(usage=Usage(resident_kb=3000))
+    verdict = decide(Request(Limits(resident_kb=2000)), ended("Error", GRANTED), wrapper)
+    assert verdict.line == "-1 OAR ended the job in the state Error, and names no cause"
 
 
 def test_a_killed_job_is_no_success_whatever_its_code():
