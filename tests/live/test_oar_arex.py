@@ -9,6 +9,9 @@ from tests.live.oar import SOURCES, Cluster, settings_file, sql
 from tests.waiting import wait_for
 
 UNTIL_TOLD = f"while [ ! -e /srv/{JOB_USER}/go ]; do sleep 1; done"
+# Two seconds of CPU in a child that has ended, and one in a process that the kill finds alive.
+SPIN = "python3 -c 'import time\nwhile time.process_time() < {}: pass\ntime.sleep({})'"
+BUSY = f"{SPIN.format(2, 0)}\n{SPIN.format(1, 300)}"
 IMPATIENT_SCANNER = """
 import sys, backends.base
 backends.base.QUERY_DEADLINE_S = 3
@@ -31,11 +34,11 @@ def oar(lab):
 @pytest.fixture(scope="module")
 def jobs(lab):
     return {
-        "wall": lab.arcsub("sleep 300", '(walltime="5 seconds")'),
+        "wall": lab.arcsub(BUSY, '(walltime="20 seconds")'),
         "success": lab.arcsub("echo hello from $OAR_JOB_NAME", '(jobname="my job\'s $name")'),
         "failure": lab.arcsub("exit 3", '(count=4)(countpernode=2)(walltime="61 minutes")'),
         "too big": lab.arcsub("true", "(count=99)"),
-        "cancel": lab.arcsub("sleep 300", "(count=2)"),
+        "cancel": lab.arcsub(BUSY, "(count=2)"),
     }
 
 
@@ -55,8 +58,15 @@ def test_the_errors_file_says_why_oar_refused_a_job(jobs):
     assert "There are not enough resources" in jobs["too big"].read("errors")
 
 
+def assert_killed_with_its_usage(job):
+    assert "exitcode=" not in job.read("diag").replace("LRMSExitcode", "")
+    shown = job.accounting()
+    assert re.search(r"Used CPUTime: [34]\b", shown), shown
+
+
 def test_wall_time(jobs):
-    assert re.fullmatch(r"271 job killed: wall; used \d+ s, requested 5 s", jobs["wall"].result())
+    assert re.fullmatch(r"271 job killed: wall; used \d+ s, requested 20 s", jobs["wall"].result())
+    assert_killed_with_its_usage(jobs["wall"])
 
 
 def test_arcinfo_shows_the_queue(lab, oar, jobs, request):
@@ -95,6 +105,7 @@ def test_cancel(oar, jobs):
     job.cancel()
     assert job.result() == "-1 Job was cancelled by grid01"
     assert oar.state(job.batch_id()) == "Error"
+    assert_killed_with_its_usage(job)
 
 
 def test_a_resubmitted_job_is_followed_and_so_is_its_cancel(lab, oar, jobs):
