@@ -7,7 +7,8 @@ import time
 from collections.abc import Sequence
 
 from backends import process
-from backends.base import BackendUnavailable, ConfigError, Job
+from backends.accounts import uid_of
+from backends.base import BackendUnavailable, ConfigError, Job, Provisional
 from backends.sge import accounting_file
 from backends.sge.cell import Cell
 from backends.sge.records import Record
@@ -37,8 +38,8 @@ class Accounting:
         self._sizes: list[tuple[int, int]] | None = None
         self._poll_at = self._hung_until = -math.inf
 
-    def newest_records(self, jobs: Sequence[tuple[Job, float]]) -> dict[str, Record] | None:
-        """By grid id, for jobs as Search takes them. None if the site has no accounting here."""
+    def newest_records(self, jobs: Sequence[Job]) -> dict[str, Record | Provisional] | None:
+        """As Search finds them. None if this host has no way to the site's records."""
         file, found = self._read_files(jobs)
         if not file and self._is_kept:
             # Also where the directory can be read: it may be a local copy, with a remote qacct.
@@ -49,7 +50,7 @@ class Accounting:
                 self._has_answered = True
                 return search.found
         if file is None and self._has_answered:
-            raise BackendUnavailable("Grid Engine's accounting can no longer be read")
+            raise BackendUnavailable("Grid Engine's records can no longer be read")
         self._has_answered |= bool(file)
         return None if file is None else found
 
@@ -64,7 +65,7 @@ class Accounting:
         return "" if file is None else f"{self.paths[-1]}, which does not exist yet"
 
     def has_grown(self, was_touched: bool) -> bool:
-        """Since the last call. At the first it may have, as a pass has been made since."""
+        """Whether a file's size has changed since the last call. NFS sends no event, so we poll."""
         now = time.monotonic()
         if not self.paths or now < (self._hung_until if was_touched else self._poll_at):
             return False
@@ -80,10 +81,14 @@ class Accounting:
         return bool(sizes) and sizes != before
 
     def _read_files(
-        self, jobs: Sequence[tuple[Job, float]]
-    ) -> tuple[str | None, dict[str, Record]]:
-        def read() -> tuple[str | None, dict[str, Record]]:
+        self, jobs: Sequence[Job]
+    ) -> tuple[str | None, dict[str, Record | Provisional]]:
+        def read() -> tuple[str | None, dict[str, Record | Provisional]]:
             search = Search(jobs)
             return accounting_file.read(self.paths, search), search.found
 
-        return process.call("the accounting file", read) if self.paths else (None, {})
+        file, found = process.call("the accounting file", read) if self.paths else (None, {})
+        # What the child looked up has gone with it. This way the next child inherits the answers.
+        for owner in {each.owner for each in found.values() if isinstance(each, Record)}:
+            uid_of(owner)
+        return file, found

@@ -32,6 +32,11 @@ class Cell:
     def run(self, program: str, *arguments: str) -> process.Output:
         return process.run([os.path.join(self._bin_path, program), *arguments], self._env)
 
+    def has(self, program: str) -> bool:
+        from shutil import which
+
+        return bool(which(os.path.join(self._bin_path, program), os.F_OK))
+
     def has_qstat_defaults(self) -> bool:
         """Whether a file adds options to qstat. They can hide jobs, and not all can be undone."""
         import pwd

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import signal
+from collections.abc import Mapping
+from functools import partial
 
-from backends.base import Cause, Ending, Limit
+from backends.base import Cause, Ending, Limit, WrapperDecides
 from backends.sge import limits
 from backends.sge.records import Record
 from backends.text import one_line
@@ -59,6 +61,14 @@ _OVER_LIMIT = {
     52: "cgroups enforced memory limit",
 }
 _NAMED_LIMITS = {44: Limit.WALL, 45: Limit.CPU, **dict.fromkeys((46, 47, 52), Limit.MEMORY)}
+# For each signal by which limits act, the share of a limit above which that one is blamed.
+# SIGXCPU comes only from s_cpu and s_vmem, so less will do: a busy node records CPU time too low.
+_SIGNALLED_LIMITS: dict[int | None, dict[Limit, float]] = {
+    signal.SIGUSR1: {Limit.WALL: 0.95},
+    signal.SIGXCPU: {Limit.CPU: 0.8, Limit.MEMORY: 0.95},
+    signal.SIGKILL: {Limit.CPU: 0.95},
+}
+_ANY_LIMIT = dict.fromkeys(Limit, 0.95)
 _EXITED_100 = 30  # which asks for the error state
 _DESCRIPTIONS = {
     **_NEVER_STARTED,
@@ -82,41 +92,72 @@ def may_run_again(record: Record) -> bool:
     return record.failed in _MAY_RUN_AGAIN
 
 
-def ending_of(record: Record) -> Ending:
-    code, status = record.failed, record.exit_status
+def may_be_over_a_limit(record: Record) -> bool:
+    return _by_code(record).cause is Cause.OVER_LIMIT or _signal_of(record) in _SIGNALLED_LIMITS
+
+
+def ending_of(record: Record, queue_limits: Mapping[str, str]) -> Ending:
+    resources = {**queue_limits, **limits.requested(record.category)}
+    usage, killed_by = record.usage, _signal_of(record)
+    hard = limits.whole_job(resources, usage.cores or 1, soft_too=False)
+    lowest = limits.whole_job(resources, usage.cores or 1, soft_too=True)
+    ending = _by_code(record)._replace(limits=lowest, usage=usage, record=record.text)
+    if ending.cause is Cause.OVER_LIMIT:
+        # These codes are for hard limits, or for a soft one whose warning the job outlived.
+        if hard_limit := limits.reached(hard, usage, _ANY_LIMIT):
+            ending = ending._replace(limits=hard)
+        return ending._replace(
+            limit=ending.limit or hard_limit or limits.reached(lowest, usage, _ANY_LIMIT),
+            wrapper_decides=WrapperDecides.NEVER if killed_by else WrapperDecides.ON_SUCCESS,
+        )
+    # A script that dies of SIGKILL may have been deleted, so the verdict is left to infer that one.
+    if record.failed == 0 or (ending.cause is Cause.KILLED and killed_by != signal.SIGKILL):
+        limit = limits.reached(lowest, usage, _SIGNALLED_LIMITS.get(killed_by, {}))
+        if limit and ending.cause is not Cause.CANCELLED:
+            return ending._replace(
+                cause=Cause.OVER_LIMIT,
+                words="",
+                limit=limit,
+                wrapper_decides=WrapperDecides.ON_SUCCESS,
+            )
+    return ending
+
+
+def _by_code(record: Record) -> Ending:
+    code, status, killed_by = record.failed, record.exit_status, _signal_of(record)
     words = f"SGE error {code} : {_DESCRIPTIONS.get(code, 'unknown failure code')}"
     where = "".join(f" on {one_line(host)}" for host in record.usage.hosts)
     deleter = record.deleted_by.partition("@")[0]
-    killed_by = status - 128 if 128 < status <= 128 + 64 else None
+    # Where the record says nothing of the script's end, or is of an earlier attempt.
+    ask_wrapper = partial(Ending, wrapper_decides=WrapperDecides.ALWAYS)
     if code in _OVER_LIMIT:
-        ending = Ending(Cause.OVER_LIMIT, words, limit=_NAMED_LIMITS.get(code))
-    elif deleter == "execd":
-        ending = Ending(Cause.OVER_LIMIT, f"enforced by {one_line(record.deleted_by)}")
-    elif code in _SENT_BACK:
-        ending = Ending(Cause.EVICTED, f"{words} (the job did not run again)")
-    elif deleter not in ("", "qmaster"):
-        ending = Ending(Cause.CANCELLED, f"Job was cancelled by {one_line(record.deleted_by)}")
-    elif code == status == 0 and record.usage.cpu_s is None:
+        return Ending(Cause.OVER_LIMIT, words, limit=_NAMED_LIMITS.get(code))
+    if deleter == "execd":
+        return Ending(Cause.OVER_LIMIT, f"enforced by {one_line(record.deleted_by)}")
+    if code in _SENT_BACK:
+        return ask_wrapper(Cause.EVICTED, f"{words} (the job did not run again)")
+    if deleter not in ("", "qmaster"):
+        return Ending(Cause.CANCELLED, f"Job was cancelled by {one_line(record.deleted_by)}")
+    if code == status == 0 and record.usage.cpu_s is None:
         # `qdel -f` leaves the codes of a success, but none of the usage that any process has.
-        ending = Ending(Cause.KILLED, "Job was removed from SGE with no report from its node")
-    elif code in (0, _EXITED_100):
-        ending = Ending(Cause.EXITED, words if code else "", exit_code=status)
-    elif code in _LOST:
-        ending = Ending(Cause.NODE_FAILURE, f"{words} (Grid Engine lost the job{where})")
-    elif code in _NEVER_STARTED:
-        ending = Ending(Cause.NEVER_STARTED, f"{words} (the job could not be started{where})")
-    else:
-        # Also after an epilog that failed, whose record has status 0 whatever the script's was.
-        how = f" (killed by {_signal_name(killed_by)})" if killed_by else ""
-        ending = Ending(Cause.KILLED, words + how, signal=killed_by)
-    return with_limits(ending._replace(usage=record.usage, record=record.text), record, {})
+        return Ending(Cause.KILLED, "Job was removed from SGE with no report from its node")
+    if code in (0, _EXITED_100):
+        return Ending(Cause.EXITED, words if code else "", exit_code=status)
+    if code in _LOST:
+        words += f" (Grid Engine lost the job{where})"
+        return Ending(Cause.NODE_FAILURE, words, wrapper_decides=WrapperDecides.ON_SUCCESS)
+    if code in _NEVER_STARTED:
+        return ask_wrapper(Cause.NEVER_STARTED, f"{words} (the job could not be started{where})")
+    if killed_by:
+        words += f" (killed by {_signal_name(killed_by)})"
+        return Ending(Cause.KILLED, words, signal=killed_by)
+    # After an epilog that failed, the record has status 0 whatever the script's was.
+    return Ending(Cause.KILLED, words) if code in _KILLED else ask_wrapper(Cause.FAILED, words)
 
 
-def with_limits(ending: Ending, record: Record, of_queue: dict[str, str]) -> Ending:
-    resources = {**of_queue, **limits.requested(record.category)}
-    soft_too = ending.cause is not Cause.OVER_LIMIT  # those codes are for hard limits
-    slots = record.usage.cores or 1
-    return ending._replace(limits=limits.whole_job(resources, slots, soft_too=soft_too))
+def _signal_of(record: Record) -> int | None:
+    """With `failed` 0 it ended only the payload, whose status ARC's wrapper passed on."""
+    return record.exit_status - 128 if 128 < record.exit_status <= 128 + 64 else None
 
 
 def _signal_name(number: int) -> str:

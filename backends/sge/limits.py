@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import math
 import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 
-from backends.base import Limits, Usage
-from backends.sge.records import parse_size
+from backends.base import Limit, Limits, Usage
+from backends.sge.records import Record, parse_size
 
 
 def requested(category: str) -> dict[str, str]:
@@ -16,9 +17,12 @@ def requested(category: str) -> dict[str, str]:
     return dict(re.findall(r"(?:^|,)(\w+)=([^,]*)", resources[1])) if resources else {}
 
 
-def of_queue(configuration: str) -> dict[str, str]:
-    """The limits in the output of `qconf -sq`."""
-    return dict(re.findall(r"(?m)^([hs]_\w+) +(\S+)", configuration))
+def of_queue(show: Callable[[str], str], record: Record) -> dict[str, str]:
+    """The limits of a record's queue on its host. `show` gives the output of `qconf -sq NAME`."""
+    shown = show(record.queue)
+    if re.search(r"(?m)^[hs]_\w+ .*,", shown):  # some hosts have values of their own
+        shown = show("@".join((record.queue, *record.usage.hosts)))
+    return dict(re.findall(r"(?m)^([hs]_\w+) +(\S+)", shown))
 
 
 def whole_job(resources: Mapping[str, str], slots: int, *, soft_too: bool) -> Limits:
@@ -40,11 +44,18 @@ def whole_job(resources: Mapping[str, str], slots: int, *, soft_too: bool) -> Li
     )
 
 
-def is_reached(limits: Limits, usage: Usage) -> bool:
-    return any(
-        allowed and (getattr(usage, name) or 0) >= allowed
-        for name, allowed in limits._asdict().items()
-    )
+def reached(limits: Limits, usage: Usage, least: Mapping[Limit, float]) -> Limit | None:
+    """Of the limits that were used to more than their `least` share, the one used most."""
+    found, highest = None, 0.0
+    for limit, used, allowed in (
+        (Limit.WALL, usage.wall_s, limits.wall_s),
+        (Limit.CPU, usage.cpu_s, limits.cpu_s),
+        (Limit.MEMORY, usage.resident_kb, limits.resident_kb),
+        (Limit.MEMORY, usage.virtual_kb, limits.virtual_kb),
+    ):
+        if used and allowed and used / allowed > max(highest, least.get(limit, math.inf)):
+            found, highest = limit, used / allowed
+    return found
 
 
 def _seconds(text: str) -> float:

@@ -7,7 +7,6 @@ import time
 from collections.abc import Container, Iterator
 from contextlib import suppress
 from datetime import datetime
-from itertools import product
 from typing import Any
 
 from backends.base import BackendUnavailable
@@ -77,12 +76,9 @@ def _read_recent(cell: Cell, search: Search) -> None:
 
 
 def _ask(cell: Cell, *arguments: str) -> Output | None:
-    try:
-        output = cell.run("qacct", *arguments)
-    except BackendUnavailable as error:
-        if str(error).endswith("qacct: No such file or directory"):
-            return None
-        raise
+    if not cell.has("qacct"):
+        return None
+    output = cell.run("qacct", *arguments)
     if not _answered(output):
         if re.search(_HAS_NO_FILE, output.stderr):
             return None
@@ -110,9 +106,10 @@ def _fields(stanza: str) -> dict[str, Any]:
     for name in "ru_maxrss", "maxrss", "maxvmem":
         fields[name] = parse_size(shown.get(name, "0"))
     fields["submission_time"] = max(_instants(shown["qsub_time"]))
-    fields["start_time"], fields["end_time"] = min(
-        product(_instants(shown["start_time"]), _instants(shown["end_time"])),
-        key=lambda pair: abs(pair[1] - pair[0] - fields["ru_wallclock"]),
+    _, fields["start_time"], fields["end_time"] = min(
+        (abs(end - start - fields["ru_wallclock"]), start, end)
+        for start in _instants(shown["start_time"])
+        for end in _instants(shown["end_time"])
     )
     return fields
 

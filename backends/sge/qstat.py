@@ -11,6 +11,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from backends.base import BackendUnavailable, State
+from backends.chunks import chunks
 from backends.process import Output
 from backends.sge.cell import Cell
 from backends.text import one_line
@@ -26,11 +27,14 @@ _STATES = (
     ("h", State.HELD),
     ("qw", State.WAITING),
 )
-_FINISHED = ("f", "z")  # kept in the listing for a while
+# Open Cluster Scheduler 9.2 can retain finished jobs, and older versions list them as zombies.
+FINISHED = ("f", "z")
+_FINISHED_STATUS = "65536"
 
 
 class Details(NamedTuple):
     uid: int | None
+    is_finished: bool
     error_reason: str
     xml: str
 
@@ -41,16 +45,14 @@ def listing(cell: Cell) -> dict[str, str]:
 
 def details(cell: Cell, numbers: Iterable[str]) -> dict[str, Details]:
     """By number, those of the jobs that qmaster knows."""
-    ordered = sorted(set(numbers))
     found = {}
-    for start in range(0, len(ordered), IDS_PER_COMMAND):
-        chunk = ",".join(ordered[start : start + IDS_PER_COMMAND])
-        found.update(parse_details(_trusted(cell.run("qstat", "-xml", "-j", chunk))))
+    for chunk in chunks(sorted(set(numbers)), IDS_PER_COMMAND):
+        found.update(parse_details(_trusted(cell.run("qstat", "-xml", "-j", ",".join(chunk)))))
     return found
 
 
 def parse_listing(xml: str) -> dict[str, str]:
-    """By number, the state code of each job that has not finished."""
+    """By number, the state code of each job."""
     jobs = re.findall(r"<JB_job_number>(\d+)<(?:[^<]*<)+?state>([^<]*)<", xml)
     if not (
         "<queue_info" in xml
@@ -58,8 +60,12 @@ def parse_listing(xml: str) -> dict[str, str]:
         and len(jobs) == xml.count("<job_list ") + xml.count("<job_list>")
     ):
         raise BackendUnavailable(f"qstat's answer is not a whole listing: {_ends_of(xml)}")
-    # Of an array job's entries the first is kept, and running ones come first.
-    return {number: code for number, code in reversed(jobs) if code not in _FINISHED}
+    codes: dict[str, str] = {}
+    for number, code in jobs:
+        # An array job has several entries. The first live one counts, and running ones come first.
+        if number not in codes or codes[number] in FINISHED:
+            codes[number] = code
+    return codes
 
 
 def parse_details(xml: str) -> dict[str, Details]:
@@ -70,7 +76,10 @@ def parse_details(xml: str) -> dict[str, Details]:
         uid = re.search(r"<JB_uid>(\d{1,10})<", element)
         reasons = re.findall(r"<QIM_message>([^<]*)<", element)
         found[element.partition("<")[0]] = Details(
-            int(uid[1]) if uid else None, _unescaped(reasons[-1]) if reasons else "", element
+            uid=int(uid[1]) if uid else None,
+            is_finished=set(re.findall(r"<JAT_status>(\d+)<", element)) == {_FINISHED_STATUS},
+            error_reason=_unescaped(reasons[-1]) if reasons else "",
+            xml=element,
         )
     return found
 

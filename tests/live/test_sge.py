@@ -5,8 +5,8 @@ import time
 
 import pytest
 
-from backends.base import BackendUnavailable, Cause, Job, Listed, State
-from tests.contract import BackendContract, System, ending_of
+from backends.base import BackendUnavailable, Cause, Job, Listed, Provisional, State
+from tests.contract import BackendContract, System, answer_for, ending_of
 from tests.live.lab import JOB_UID, JOB_USER, Lab
 from tests.live.remote import RemoteBackend
 from tests.waiting import wait_for
@@ -54,11 +54,12 @@ def test_an_error_state_has_its_reason_and_can_be_removed(system):
     reason = system.wait_until(job, State.HELD).reason
     assert 'can\'t open output file "/nonexistent/<&>?"' in reason
     system.wait_until(running, State.RUNNING)
-    system.backend.remove_held([job._replace(grid_id="impostorjob0"), running], 5)
+    others = [job._replace(grid_id="impostorjob0"), running]
+    assert system.backend.remove_held(others, 5) == others
     assert len(system.backend.queue([job, running])) == 2
-    system.backend.remove_held([job], 5)
-    ending = ending_of(system.backend, job)
-    assert (ending.cause, ending.hold_reason) == (Cause.CANCELLED, reason)
+    assert system.backend.remove_held([job], 5) == []
+    wait_for(lambda: isinstance(answer_for(system.backend, job), Provisional), 60, every=0.2)
+    assert answer_for(system.backend, job).ending.cause is Cause.NEVER_STARTED
     system.cancel(running)
 
 
@@ -116,8 +117,10 @@ def test_qacct_and_a_gzipped_rotation_say_what_the_file_said(system):
         assert backend.check_accounting() == "qacct"
         answers = backend.accounting(jobs)
     for job, ending in zip(jobs, endings):
-        assert answers[job.grid_id][:7] == ending[:7]
-        assert answers[job.grid_id].usage[5:] == ending.usage[5:]
+        shown = answers[job.grid_id]
+        assert shown._replace(usage=ending.usage, record=ending.record) == ending
+        for name in "started_at", "ended_at", "cores", "hosts":
+            assert getattr(shown.usage, name) == getattr(ending.usage, name)
 
     lab.run("sh", "-c", f"cd {COMMON} && mv accounting accounting.0 && gzip accounting.0")
     assert [ending_of(system.backend, job) for job in jobs] == endings
@@ -125,9 +128,9 @@ def test_qacct_and_a_gzipped_rotation_say_what_the_file_said(system):
 
 def test_node_states(system):
     assert system.backend.node_states()["ce.lab.test"].usable
-    system.lab.run("qmod", "-d", "grid")
+    system.lab.run("qmod", "-d", "grid,short")
     node = system.backend.node_states()["ce.lab.test"]
-    system.lab.run("qmod", "-e", "grid")
+    system.lab.run("qmod", "-e", "grid,short")
     assert (node.usable, node.state) == (False, "d")
 
 

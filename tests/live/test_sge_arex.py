@@ -28,6 +28,7 @@ def jobs(lab):
             'for _ in 1 2 3; do python3 -c "$hog" & done; wait',
             "(memory=200)",
         ),
+        "soft": lab.arcsub("sleep 300", queue="short"),
         "running": lab.arcsub("touch started; sleep 300"),
         "waiting": lab.arcsub("true", queue="never"),
         "outlives": lab.arcsub("touch started; until [ -e /srv/tmp/go ]; do sleep .5; done"),
@@ -51,7 +52,9 @@ def test_failure(jobs):
     assert jobs["failure"].finish() == "LRMS error: (3) Job failed with exit code 3"
 
 
-@pytest.mark.parametrize(("name", "limit"), [("wall", "wall"), ("memory", "vmem")])
+@pytest.mark.parametrize(
+    ("name", "limit"), [("wall", "wall"), ("memory", "vmem"), ("soft", "wall")]
+)
 def test_a_limit(jobs, name, limit):
     assert jobs[name].finish().startswith(f"LRMS error: (271) job killed: {limit}")
 

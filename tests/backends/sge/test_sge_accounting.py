@@ -1,10 +1,11 @@
 import gzip
 import os
+import pwd
 
 import pytest
 
-from backends import process
-from backends.base import BackendUnavailable, Cause, NoRecord
+from backends import accounts, process
+from backends.base import BackendUnavailable, Cause, NoRecord, Provisional
 from backends.sge import accounting_file
 from backends.sge.search import Search
 from tests.backends.sge.replay import ACCEPTED_AT, NOW, altered, job, line_of, recorded
@@ -36,7 +37,7 @@ def bytes_read(monkeypatch):
 
 def test_a_missing_file_in_a_readable_directory_is_not_yet(cell):
     cell.program("qacct", "cat qacct-no-file.stderr >&2; exit 1")
-    assert cell.settled(job(1)) is NoRecord.NOT_YET
+    assert cell.ask(job(1)) is NoRecord.NOT_YET
     assert cell.backend.check_accounting().endswith("accounting, which does not exist yet")
     cell.write([EXIT0])
     assert cell.ask(job(1)).exit_code == 0
@@ -67,9 +68,9 @@ def test_a_reused_number_does_not_get_the_old_record(cell):
     old = altered(EXIT3, f9=LAST_YEAR, f10=LAST_YEAR, f11=LAST_YEAR)
     untimed = altered(line_of("prolog", "accounting-queues"), f9=0, f10=0, f11=0, f12=8)
     cell.write([old, untimed, *others(1, LAST_YEAR), altered(EXIT3, f4="root"), EXIT0])
-    assert cell.settled(job(2)) is NoRecord.NOT_YET
+    assert cell.ask(job(2)) == Provisional()
     cell.write([old, untimed, EXIT0])
-    assert cell.ask(job(2)).cause is Cause.NEVER_STARTED
+    assert cell.ask(job(2)).ending.cause is Cause.NEVER_STARTED
     cell.write([old, altered(EXIT3, f13=0)])
     assert cell.ask(job(2)).exit_code == 0
 
@@ -77,7 +78,32 @@ def test_a_reused_number_does_not_get_the_old_record(cell):
 def test_two_jobs_that_claim_one_number_are_judged_apart(cell):
     cell.write([EXIT3])
     foreign, own = cell.ask(job(2, grid_id="other", uid=0), job(2))
-    assert (foreign, own.exit_code) == (NoRecord.NOT_YET, 3)
+    assert (foreign, own.exit_code) == (Provisional(), 3)
+
+
+def test_a_record_that_is_set_aside_for_its_time_says_so(cell):
+    cell.write([EXIT3])
+    answer = cell.ask(job(2, accepted_at=ACCEPTED_AT + 3600))
+    assert (answer.ending, "clock skew" in answer.reason) == (None, True)
+
+
+def test_an_account_is_looked_up_once_in_a_while_and_no_answer_ends_no_job(cell, monkeypatch):
+    asked, known, nobody = cell.root / "asked", {}, pwd.getpwnam("nobody")
+
+    def getpwnam(name):
+        with asked.open("a") as file:  # a child asks too
+            file.write(".")
+        return known[name]
+
+    monkeypatch.setattr(accounts, "_uids", {})
+    monkeypatch.setattr(pwd, "getpwnam", getpwnam)
+    cell.write([EXIT0, EXIT3])
+    jobs = job(1), job(2, cancelling=True)
+    assert (cell.ask(*jobs), asked.read_text()) == ([Provisional()] * 2, ".")
+    known["nobody"] = nobody
+    for _ in range(3):
+        assert [ending.exit_code for ending in cell.ask(*jobs)] == [0, 3]
+    assert asked.read_text() == "..."
 
 
 def test_a_parallel_job_does_not_get_the_record_of_a_task(cell):
@@ -102,20 +128,6 @@ def test_late_and_untimed_records_do_not_stop_the_reading(cell, bytes_read):
     assert cell.ask(job(2)).exit_code == 3
 
 
-def test_waiting_for_a_record_does_not_read_the_life_of_the_job_again_and_again(cell, bytes_read):
-    def bytes_in_a_pass(after_s):
-        bytes_read.clear()
-        assert cell.ask(job(12), after_s=after_s) is NoRecord.NOT_YET
-        return sum(bytes_read)
-
-    cell.write(others(200, ACCEPTED_AT + 3600), at=NOW + 999)
-    cell.lists("qstat-busy.xml")
-    cell.ask(job(12))
-    cell.lists("qstat-empty.xml")
-    whole = (cell.common / "accounting").stat().st_size
-    assert [bytes_in_a_pass(60) for _ in range(3)] == [4096, whole, 4096]
-
-
 def test_a_search_that_runs_out_of_time_keeps_what_it_found(cell, bytes_read, monkeypatch):
     cell.write([EXIT3, *others(200, NOW), EXIT0])
     monkeypatch.setattr(Search, "is_over", property(lambda _: len(bytes_read) > 1))
@@ -138,7 +150,8 @@ def test_a_job_that_was_sent_back_waits_for_its_next_record(cell, name):
     ours = job(first.split(":")[5])
     for code in 24, 25:
         cell.write([altered(first, f12=code)])
-        assert cell.settled(ours) is NoRecord.NOT_YET
+        answer = cell.ask(ours)
+        assert (answer.ending.cause, answer.wait_s) == (Cause.EVICTED, None)
     cell.write([first, second])
     assert cell.ask(ours).record == second
 
@@ -146,28 +159,19 @@ def test_a_job_that_was_sent_back_waits_for_its_next_record(cell, name):
 def test_a_failed_start_is_not_final_while_a_later_record_may_be_on_its_way(cell):
     failed, rerun = (x for x in recorded("accounting-queues").splitlines() if "-q prolog" in x)
     cell.write([failed])
-    cell.backend.queue([])
-    assert cell.ask(job(2)) is cell.ask(job(2), after_s=29) is NoRecord.NOT_YET
-    cell.backend.news([])
-    assert not cell.backend.news([]).look_now
-    cell.now += 1
-    assert [cell.backend.news([]).look_now for _ in range(2)] == [True, False]
-    assert cell.ask(job(2)).cause is Cause.NEVER_STARTED
+    for _ in range(2):  # the first pass is like any other
+        answer = cell.ask(job(2))
+        assert (answer.ending.cause, answer.wait_s) == (Cause.NEVER_STARTED, 30)
     cell.write([failed, rerun])
     assert cell.ask(job(2)).exit_code == 0
 
 
-def test_a_cancelled_job_waits_for_a_record_only_if_it_may_have_run(cell):
-    held, running = job(11, cancelling=True), job(12, cancelling=True)
-    new, unseen = job(98, cancelling=True, accepted_at=NOW), job(99, cancelling=True)
+def test_a_cancelled_job_waits_only_as_long_as_qmaster_holds_a_record_back(cell):
     cell.write([EXIT0])
-    cell.lists("qstat-busy.xml")
-    cell.backend.queue([held, running])
-    cell.lists("qstat-empty.xml")
-    for after_s, expected in (60, [True, True, False, False]), (30, [True, True, True, False]):
-        answers = cell.ask(held, new, unseen, running, after_s=after_s)
-        assert [answer is not NoRecord.NOT_YET for answer in answers] == expected
-    assert {answer.cause for answer in answers[:3]} == {Cause.CANCELLED}
+    cell.configure(sge_flush_time="1m")
+    cancelled, other = cell.ask(job(11, cancelling=True), job(12))
+    assert (cancelled.ending.cause, cancelled.wait_s) == (Cause.CANCELLED, 120)
+    assert other is NoRecord.NOT_YET
 
 
 def test_a_site_with_neither_file_nor_qacct_does_not_wait(cell):
@@ -210,13 +214,17 @@ def test_the_setting_chooses_the_source(cell):
 def test_qacct_says_what_the_file_does(cell, zone):
     jobs = [job(number) for number in (1, 2, 3, 5, 7, 8, 9, 13, 15, 16, 24, 25)]
     cell.write(recorded("accounting"))
-    from_file = cell.settled(*jobs)
+    from_file = cell.ask(*jobs)
     cell.common.rename(cell.root / "elsewhere")
     cell.program("qacct", QACCT)
-    for ours, theirs in zip(cell.ask(*jobs), from_file):
-        assert ours[:7] == theirs[:7]
-        assert ours.usage[5:] == theirs.usage[5:]
-        for rounded, exact in zip(ours.usage[:5], theirs.usage):
+    for answers in zip(cell.ask(*jobs), from_file):
+        ours, theirs = (getattr(answer, "ending", answer) for answer in answers)
+        assert ours._replace(usage=theirs.usage, record=theirs.record) == theirs
+        assert (ours.usage.started_at, ours.usage.ended_at) == (
+            theirs.usage.started_at,
+            theirs.usage.ended_at,
+        )
+        for rounded, exact in zip(ours.usage, theirs.usage):
             assert rounded == exact or rounded == pytest.approx(exact, rel=0.001, abs=0.001)
     assert [call.split()[2] for call in cell.calls("qacct")] == ["-b", "13", "25", "25"]
     assert (cell.ask(job(11)), cell.backend.check_accounting()) == (NoRecord.NOT_YET, "qacct")

@@ -1,10 +1,11 @@
+import re
 from contextlib import suppress
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from backends.base import BackendUnavailable, Cause, ConfigError, Listed, Node, NoRecord, State
+from backends.base import BackendUnavailable, ConfigError, Listed, Node, State
 from backends.sge import qstat
 from backends.sge.nodes import parse_hosts
 from tests.backends.sge.replay import NOBODY, job, recorded
@@ -95,15 +96,30 @@ def test_a_job_that_sge_qstat_hides_is_still_listed(cell):
     assert cell.backend.queue([job(13)]) == {}
 
 
-def test_an_error_state_is_a_hold_with_its_reason_asked_once(cell):
+def test_a_retained_job_is_over_although_qstat_j_knows_it(cell):
+    listing, details = cell.root / "listing", cell.root / "details"
+    cell.write("-q other\n", "sge_qstat")
+    listing.write_text(BUSY.replace(">Eqw<", ">f<"))
+    cell.lists(listing)
+    assert cell.backend.queue([job(13)]) == {}
+    # The defaults may hide its finished entry too.
+    details.write_text(recorded("qstat-j-eqw.xml").replace("<JAT_status>0<", "<JAT_status>65536<"))
+    cell.lists("qstat-empty.xml", details)
+    assert cell.backend.queue([job(13)]) == {}
+
+
+def test_an_array_job_lives_while_any_task_does():
+    for first, second in ("f", "r"), ("r", "f"):
+        listing = re.sub("<state>\\w+", f"<state>{second}", re.sub(r"number>\d+", "number>7", BUSY))
+        assert qstat.parse_listing(listing.replace(f">{second}<", f">{first}<", 1)) == {"7": "r"}
+
+
+def test_an_error_state_is_a_hold_with_its_reason(cell):
     cell.lists("qstat-busy.xml")
-    for _ in range(2):
-        state, reason = cell.ask(job(13, uid=OWNER))
-        assert state is State.HELD
-        assert reason.startswith(f"{EQW}. LRMS error message was: ")
-        assert reason.endswith(
-            'can\'t open output file "/nonexistent/dir/out": No such file or directory'
-        )
+    held, _ = cell.ask(job(13, uid=OWNER), job(11))
+    assert held.state is State.HELD
+    assert held.reason.startswith(f"{EQW}. LRMS error message was: ")
+    assert held.reason.endswith('output file "/nonexistent/dir/out": No such file or directory')
     assert cell.calls("qstat -xml") == ["qstat -xml -j 13"]
 
 
@@ -126,19 +142,17 @@ def test_only_a_held_job_that_is_confirmed_is_removed(cell):
     ours = job(13, grid_id="dir", uid=OWNER)  # its output goes to /nonexistent/dir/out
     cell.program("qdel", "echo root has deleted job $1")
     cell.lists("qstat-busy.xml")
-    cell.ask(ours)
-    cell.backend.remove_held([ours._replace(uid=NOBODY - 1), job(13, uid=OWNER), job(12)], 60)
+    others = [ours._replace(uid=NOBODY - 1), job(13, uid=OWNER), job(12)]
+    assert cell.backend.remove_held(others, 60) == others
     cell.lists("qstat-empty.xml")
-    cell.backend.remove_held([ours], 60)
+    assert cell.backend.remove_held([ours], 60) == [ours]
     assert cell.calls("qdel") == []
 
     cell.lists("qstat-busy.xml")
-    cell.backend.remove_held([ours], 60)
+    assert cell.backend.remove_held([ours, *others], 60) == others
     assert cell.calls("qdel") == ["qdel 13"]
-    cell.lists("qstat-empty.xml")
-    ending = cell.ask(ours, after_s=600)
-    assert (ending.cause, "held for 60 s" in ending.words) == (Cause.CANCELLED, True)
-    assert ending.hold_reason.startswith(EQW)
+    cell.program("qdel", """echo 'denied: job "13" does not exist'; exit 1""")
+    assert cell.backend.remove_held([ours], 60) == [ours]
 
 
 def test_a_refused_removal_is_reported(cell):
@@ -147,8 +161,6 @@ def test_a_refused_removal_is_reported(cell):
     ours = job(13, grid_id="dir", uid=OWNER)
     with pytest.raises(BackendUnavailable, match="neither submit nor admin"):
         cell.backend.remove_held([ours], 60)
-    cell.lists("qstat-empty.xml")
-    assert cell.ask(ours) is NoRecord.NOT_YET
 
 
 def test_a_node_is_usable_while_a_queue_is_open(cell):
@@ -157,7 +169,7 @@ def test_a_node_is_usable_while_a_queue_is_open(cell):
     assert cell.backend.node_states() == {"ce.lab.test": Node(True, "ok", reason)}
     down = recorded("qhost.xml").replace("'state_string'><", "'state_string'>au<")
     node = parse_hosts(down)["ce.lab.test"]
-    assert node[:2] == (False, "E,au,d")
+    assert (node.usable, node.state) == (False, "E,au,d")
     assert "queue grid is unreachable" in node.reason
 
 

@@ -87,14 +87,14 @@ def test_every_dialect_gives_the_same_figures(cell, dialect):
     ],
 )
 def test_what_newer_dialects_add(line, cause, limit):
-    ending = ending_of(parse_line(line))
+    ending = ending_of(parse_line(line), {})
     assert (ending.cause, ending.limit) == (cause, limit)
     assert cause is not Cause.CANCELLED or ending.words == "Job was cancelled by ops@head"
 
 
 def test_no_failure_code_is_a_success():
     for code in {*range(1, 200)} - {30}:
-        ending = ending_of(parse_line(altered(line_of("exit0"), f12=code)))
+        ending = ending_of(parse_line(altered(line_of("exit0"), f12=code)), {})
         assert ending.cause is not Cause.EXITED
         assert ending.words.startswith(f"SGE error {code} : ")
 
@@ -138,7 +138,7 @@ def test_an_absurd_record_is_no_record(value):
 def test_a_damaged_line_raises_nothing(dialect, at, length, text):
     line = DIALECTS[dialect]
     record = parse_line(line[:at] + text + line[at + length :])
-    assert record is None or ending_of(record).record == record.text
+    assert record is None or ending_of(record, {}).record == record.text
 
 
 @given(st.text("abc019:=,_", max_size=30))

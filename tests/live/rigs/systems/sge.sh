@@ -5,9 +5,10 @@ sge_root = /srv/sge
 sge_bin_path = /usr/bin
 sge_qmaster_port = 6444
 sge_execd_port = 6445"
-# The second queue is disabled, so its jobs never start.
+# The second queue is disabled, so its jobs never start. The third has a soft limit of 3 s.
 QUEUES="[queue:grid]
-[queue:never]"
+[queue:never]
+[queue:short]"
 SYSTEM_ENV=(SGE_ROOT=/srv/sge SGE_CELL=default SGE_QMASTER_PORT=6444 SGE_EXECD_PORT=6445)
 
 # qconf shows the template of a new object only to an editor, so sed is the editor.
@@ -45,12 +46,13 @@ system_start() {
     site qconf -as $HOST
     edit 's/^schedule_interval.*/schedule_interval 0:0:1/' -msconf
     edit 's/^slots.*/slots 99/' -ap smp
-    for queue in grid never; do
+    for queue in grid never short; do
         # A load threshold would close the queue on a busy machine, and csh is rarely installed.
         edit "s/^hostlist.*/hostlist $HOST/; s/^slots.*/slots 16/; s/^pe_list.*/pe_list smp/
               s/^load_thresholds.*/load_thresholds NONE/; s|^shell  .*|shell /bin/sh|" -aq $queue
     done
     site qmod -d never
+    site qconf -mattr queue s_rt 0:0:3 short
     site $GE_LIB/sge_execd
     await 60 site sh -c 'qstat -f -q grid | awk "/^grid/ && NF == 5 {up = 1} END {exit !up}"'
 }
