@@ -5,11 +5,12 @@ from __future__ import annotations
 import sys
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Iterator
+from functools import partial
 
 from backends.base import ConfigError
-from backends.commands import Command, Context, Report
+from backends.commands import Command, Context, Report, Table
 from backends.oar.sources import SOURCES, open_source
-from backends.text import parse_duration
+from backends.text import duration_argument, parse_duration
 
 
 def _positive(text: str) -> int:
@@ -22,11 +23,23 @@ def _planning_arguments(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("--source", choices=SOURCES, help="how to ask OAR (default: as in the settings)")
     add("--ignore-besteffort", action="store_true", help="count jobs that OAR pre-empts as absent")
-    add("--span", default="24h", metavar="TIME", help="how far the chart looks (default: 24h)")
+    add(
+        "--span",
+        type=duration_argument,
+        default="24h",
+        metavar="TIME",
+        help="how far the chart looks (default: 24h)",
+    )
     views = parser.add_mutually_exclusive_group().add_argument
     views("--svg", action="store_true", help="draw the chart in SVG")
     views("--need", type=_positive, metavar="HOSTS", help="say when this many hosts are first free")
-    add("--for", dest="duration", metavar="TIME", help="for how long they are needed, such as 2h")
+    add(
+        "--for",
+        dest="duration",
+        type=duration_argument,
+        metavar="TIME",
+        help="for how long they are needed, such as 2h",
+    )
 
 
 def _planning(args: Namespace, context: Context) -> Iterator[Report]:
@@ -76,14 +89,18 @@ def _submit(args: Namespace, context: Context) -> Iterator[Report]:
 def _cancel_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("id", type=_positive, help="the id under which the job was submitted")
     parser.add_argument(
-        "--patience", default="30m", metavar="TIME", help="with an OAR that is down (default: 30m)"
+        "--patience",
+        type=partial(duration_argument, parse=parse_duration),
+        default="30m",
+        metavar="TIME",
+        help="with an OAR that is down (default: 30m)",
     )
 
 
 def _cancel(args: Namespace, context: Context) -> Iterator[Report]:
     from backends.oar.control import cancel
 
-    deleted = cancel(context.options, args.id, parse_duration(args.patience))
+    deleted = cancel(context.options, args.id, args.patience)
     shown = [f"Deleted OAR job {each}" for each in deleted] or [f"OAR job {args.id} is not live"]
     yield Report({"deleted": deleted}, ["\n".join(shown)])
 
@@ -101,7 +118,7 @@ def _info(args: Namespace, context: Context) -> Iterator[Report]:
         form = '{"queues": {"QUEUE": ["USER"]}, "jobs": ["ID"]}'
         raise ConfigError(f"standard input is not JSON like {form}") from None
     info = lrms_info(open_source(context.options), users, local_ids)
-    yield Report(info, [] if args.form == "json" else [json.dumps(info, indent=2)])
+    yield Report(info, [Table(["FIGURE", "VALUE"], info["cluster"].items())])
 
 
 COMMANDS = {

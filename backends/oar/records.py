@@ -172,7 +172,10 @@ def parse_booking(fields: Fields) -> Booking | None:
     ids = _array(fields.get("resource_id")) or [
         each.get("id") for each in objects(fields.get("resources"))
     ]
-    slots = tuple(sorted({slot for slot in map(_number, ids) if slot}))
+    try:
+        slots = tuple(map(int, ids))  # a plan can name millions
+    except (TypeError, ValueError, OverflowError):
+        slots = tuple(filter(None, map(_number, ids)))
     identity, wall_limit_s = job_id(fields), number(fields, "walltime")
     if not (identity and start and wall_limit_s and slots):
         return None

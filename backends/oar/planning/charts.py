@@ -6,9 +6,13 @@ import math
 import time
 from collections.abc import Iterator, Sequence
 from html import escape
+from itertools import takewhile
+from typing import TypeVar
 
-from backends.oar.planning.plan import Line
+from backends.oar.planning.plan import Busy, Free, Line
 from backends.text import one_line
+
+_Interval = TypeVar("_Interval", bound="Busy | Free")
 
 _BUSY, _FREE, _GONE = "█", "·", " "
 _TICK_STEPS_S = (60, 300, 900, 1800, 3600, 7200, 10800, 21600, 43200)
@@ -31,8 +35,8 @@ def as_text(lines: Sequence[Line], now: int, span_s: int, columns: int) -> str:
     for label, line in zip(labels, lines):
         cells = [_GONE] * width
         for mark, intervals in (_FREE, line.free), (_BUSY, line.busy):
-            for start, end, *_ in intervals:
-                first, last = _stretch(start, end, now, span_s, width)
+            for interval in _within(intervals, now + span_s):
+                first, last = _stretch(interval, now, span_s, width)
                 count = math.ceil(last) - int(first)
                 cells[int(first) : int(first) + count] = mark * count
         rows.append(label.ljust(margin) + "".join(cells).rstrip())
@@ -52,18 +56,15 @@ def as_svg(lines: Sequence[Line], now: int, span_s: int) -> str:
     for row, (label, line) in enumerate(zip(labels, lines)):
         top = _AXIS_PX + row * _ROW_PX
         parts.append(f'<text y="{top + 12}">{escape(label)}</text>')
-        bars = [(start, end, "#e4e4e4", "free") for start, end in line.free]
-        bars += [
-            (start, end, "#3465a4", f"jobs {' '.join(map(str, jobs))}, until {moment(end)}")
-            for start, end, jobs in line.busy
-        ]
-        for start, end, colour, title in bars:
-            left, right = _stretch(start, end, now, span_s, _CHART_PX)
-            if left < right:
-                parts.append(
-                    f'<rect x="{margin + left:.1f}" y="{top}" width="{max(right - left, 0.5):.1f}"'
-                    f' height="{_ROW_PX - 2}" fill="{colour}"><title>{escape(title)}</title></rect>'
-                )
+        bars: list[tuple[Busy | Free, str, str]]
+        bars = [(free, "#e4e4e4", "free") for free in _within(line.free, now + span_s)]
+        bars += [(busy, "#3465a4", _title(busy)) for busy in _within(line.busy, now + span_s)]
+        for interval, colour, title in bars:
+            left, right = _stretch(interval, now, span_s, _CHART_PX)
+            parts.append(
+                f'<rect x="{margin + left:.1f}" y="{top}" width="{max(right - left, 0.5):.1f}"'
+                f' height="{_ROW_PX - 2}" fill="{colour}"><title>{escape(title)}</title></rect>'
+            )
     for instant, label in _ticks(now, span_s, 10):
         x = margin + (instant - now) * _CHART_PX // span_s
         parts.append(f'<path d="M{x} 24V{height}" stroke="#888" stroke-width="0.5"/>')
@@ -71,9 +72,18 @@ def as_svg(lines: Sequence[Line], now: int, span_s: int) -> str:
     return "\n".join([*parts, "</svg>"])
 
 
-def _stretch(start: int, end: int | None, now: int, span_s: int, width: int) -> tuple[float, float]:
-    offsets_s = start - now, span_s if end is None else end - now
-    return min(offsets_s[0], span_s) * width / span_s, min(offsets_s[1], span_s) * width / span_s
+def _within(intervals: Sequence[_Interval], until: int) -> Iterator[_Interval]:
+    return takewhile(lambda interval: interval["start"] < until, intervals)
+
+
+def _stretch(interval: Busy | Free, now: int, span_s: int, width: int) -> tuple[float, float]:
+    """Where it starts and ends on a chart of that width."""
+    end_s = min((interval["end"] or math.inf) - now, span_s)
+    return (interval["start"] - now) * width / span_s, end_s * width / span_s
+
+
+def _title(busy: Busy) -> str:
+    return f"jobs {' '.join(map(str, busy['jobs']))}, until {moment(busy['end'])}"
 
 
 def _ticks(now: int, span_s: int, most: int) -> Iterator[tuple[int, str]]:

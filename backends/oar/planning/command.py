@@ -13,51 +13,34 @@ from backends.commands import Report
 from backends.oar.planning import charts
 from backends.oar.planning.plan import KINDS, Line, first_opening, plan
 from backends.oar.sources import open_source
-from backends.text import parse_duration
 
 
 def report(args: Namespace, options: Mapping[str, str]) -> Report:
     if (args.need is None) != (args.duration is None):
         raise ConfigError("--need and --for go together, as in --need 4 --for 2h")
-    span_s = _seconds("--span", args.span)
-    duration_s = _seconds("--for", args.duration) if args.need else 0
     source = open_source(options, args.source)
     schedule = source.schedule()
     is_trusted = schedule.bookings or source.shows_any_job()
     now = int(time.time())
     lines = plan(schedule, now, args.ignore_besteffort)
     if args.need:
-        answer = _opening(lines, now, args.need, duration_s)
+        answer = _opening(lines, now, args.need, math.ceil(args.duration))
     else:
-        answer = _overview(lines, now, span_s, args)
+        answer = _overview(lines, now, math.ceil(args.span), args.svg)
     doubt = "OAR shows no job at all: unless it has never had one, this plan is wrong"
     return answer._replace(warnings=[] if is_trusted else [doubt])
 
 
-def _overview(lines: list[Line], now: int, span_s: int, args: Namespace) -> Report:
-    if args.form == "json":
-        return Report({"now": now, **{f"{kind}s": _intervals(lines, kind) for kind in KINDS}})
-    if args.svg:
-        return Report(None, [charts.as_svg(lines, now, span_s)])
-    return Report(None, [charts.as_text(lines, now, span_s, shutil.get_terminal_size().columns)])
-
-
-def _seconds(option: str, text: str) -> int:
-    seconds = math.ceil(parse_duration(text))
-    if not seconds:
-        raise ConfigError(f"{option} must be longer than zero")
-    return seconds
-
-
-def _intervals(lines: list[Line], kind: str) -> dict[str, object]:
-    return {
-        line.name: {
-            "busy": [each._asdict() for each in line.busy],
-            "free": [each._asdict() for each in line.free],
-        }
-        for line in lines
-        if line.kind == kind
+def _overview(lines: list[Line], now: int, span_s: int, svg: bool) -> Report:
+    by_kind = {
+        f"{kind}s": {x.name: {"busy": x.busy, "free": x.free} for x in lines if x.kind == kind}
+        for kind in KINDS
     }
+    if svg:
+        chart = charts.as_svg(lines, now, span_s)
+    else:
+        chart = charts.as_text(lines, now, span_s, shutil.get_terminal_size().columns)
+    return Report({"now": now, **by_kind}, [chart])
 
 
 def _opening(lines: list[Line], now: int, need: int, duration_s: int) -> Report:

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
-from collections import Counter, defaultdict
+import math
+from bisect import bisect_left
+from collections import defaultdict
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, TypedDict
 
 from backends.oar.ordering import natural
-from backends.oar.records import STARTED_STATES
+from backends.oar.records import STARTED_STATES, Booking, Resource
 from backends.oar.sources import Schedule
 
 KINDS = ("host", "vlan", "subnet")
@@ -15,13 +17,14 @@ KINDS = ("host", "vlan", "subnet")
 _OVERDUE_S = 60
 
 
-class Busy(NamedTuple):
+# A plan can have a million intervals, so they are made once, in the form that --json prints.
+class Busy(TypedDict):
     start: int
     end: int
     jobs: list[int]
 
 
-class Free(NamedTuple):
+class Free(TypedDict):
     start: int
     end: int | None
 
@@ -40,64 +43,73 @@ class Opening(NamedTuple):
     hosts: list[str]  # all that are free for long enough
 
 
+class _Span(NamedTuple):
+    start: int
+    end: int
+    job_id: int
+    slots: tuple[int, ...]
+
+
+class _Window(NamedTuple):
+    """When a job of some duration could start on a host."""
+
+    host: str
+    first: int
+    last: float
+
+
 def plan(schedule: Schedule, now: int, ignore_besteffort: bool = False) -> list[Line]:
-    line_of: dict[int, tuple[str, str]] = {}
-    last_day: dict[tuple[str, str], int] = {}
+    groups: dict[tuple[str, str], list[Resource]] = defaultdict(list)
     for resource in schedule.resources:
         if resource.kind and resource.usable(now):
-            line = line_of[resource.id] = resource.kind, resource.name
-            if until := resource.available_until:
-                last_day[line] = min(until, last_day.get(line, until))
-    spans: dict[tuple[str, str], list[tuple[int, int, int]]] = defaultdict(list)
-    for booking in schedule.bookings:
-        start, end = max(booking.start, now), booking.start + booking.wall_limit_s
-        if booking.state in STARTED_STATES:
-            start, end = now, end if end > now else now + _OVERDUE_S
-        if end > now and not (ignore_besteffort and booking.besteffort):
-            for line in {line_of[slot] for slot in booking.slots if slot in line_of}:
-                spans[line].append((start, end, booking.job_id))
-    lines = []
-    for line in sorted(set(line_of.values()), key=lambda k: (KINDS.index(k[0]), natural(k[1]), k)):
-        busy = _merged(spans[line])
-        lines.append(Line(*line, busy, _between(busy, now, last_day.get(line))))
-    return lines
+            groups[resource.kind, resource.name].append(resource)
+    lines = [Line(kind, name, [], []) for kind, name in groups]
+    position_of = {each.id: at for at, group in enumerate(groups.values()) for each in group}
+    bookings = [each for each in schedule.bookings if not (ignore_besteffort and each.besteffort)]
+    # In the order of their starts, a job can only extend a line's last interval or follow it.
+    for start, end, job_id, slots in sorted(_span(booking, now) for booking in bookings):
+        for position in set(map(position_of.get, slots)) if end > now else ():
+            if position is not None:
+                busy = lines[position].busy
+                if not busy or start > (last := busy[-1])["end"]:
+                    busy.append({"start": start, "end": end, "jobs": [job_id]})
+                else:
+                    last["jobs"].append(job_id)
+                    last["end"] = max(last["end"], end)
+    for line, group in zip(lines, groups.values()):
+        last_day = min(filter(None, (each.available_until for each in group)), default=None)
+        line.free.extend(_between(line.busy, now, last_day))
+    return sorted(lines, key=lambda line: (KINDS.index(line.kind), natural(line.name), line.name))
 
 
 def first_opening(lines: Sequence[Line], hosts: int, duration_s: int) -> Opening | None:
     """The first time at which that many hosts are each free for that long."""
     windows = [
-        (line.name, free.start, None if free.end is None else free.end - duration_s)
+        _Window(line.name, free["start"], last)
         for line in lines
         if line.kind == "host"
         for free in line.free
-        if free.end is None or free.end - free.start >= duration_s
+        if (last := (free["end"] or math.inf) - duration_s) >= free["start"]
     ]
-    changes = Counter(first for _, first, _ in windows)
-    changes.subtract(last + 1 for _, _, last in windows if last is not None)
-    ready = 0
-    for moment in sorted(changes):
-        ready += changes[moment]
-        if ready >= hosts:
-            names = [n for n, a, b in windows if a <= moment and (b is None or moment <= b)]
-            return Opening(moment, names)
+    closings = sorted(window.last for window in windows)
+    for opened, moment in enumerate(sorted(window.first for window in windows), 1):
+        if opened - bisect_left(closings, moment) >= hosts:
+            return Opening(moment, [w.host for w in windows if w.first <= moment <= w.last])
     return None
 
 
-def _merged(spans: list[tuple[int, int, int]]) -> list[Busy]:
-    merged: list[Busy] = []
-    for start, end, job in sorted(spans):
-        if merged and start <= merged[-1].end:
-            last = merged[-1]
-            last.jobs.append(job)
-            merged[-1] = Busy(last.start, max(last.end, end), last.jobs)
-        else:
-            merged.append(Busy(start, end, [job]))
-    return merged
+def _span(booking: Booking, now: int) -> _Span:
+    start, end = max(booking.start, now), booking.start + booking.wall_limit_s
+    if booking.state in STARTED_STATES:
+        start, end = now, end if end > now else now + _OVERDUE_S
+    return _Span(start, end, booking.job_id, booking.slots)
 
 
 def _between(busy: list[Busy], now: int, last_day: int | None) -> list[Free]:
-    starts = [now, *(each.end for each in busy)]
-    ends: list[int | None] = [*(each.start for each in busy), None]
+    starts = [now, *(each["end"] for each in busy)]
+    ends: list[int | None] = [*(each["start"] for each in busy), None]
     if last_day:
         ends = [min(end or last_day, last_day) for end in ends]
-    return [Free(start, end) for start, end in zip(starts, ends) if end is None or start < end]
+    return [
+        {"start": start, "end": end} for start, end in zip(starts, ends) if not end or start < end
+    ]

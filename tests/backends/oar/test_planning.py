@@ -50,9 +50,15 @@ def test_need(planning):
     assert "has 2 usable hosts" in planning("--need", "3", "--for", "1s", status=1)
 
 
-@pytest.mark.parametrize("words", [["--need", "2"], ["--span", "0"], ["--need=1", "--for=soon"]])
-def test_wrong_arguments(planning, words):
-    assert planning(*words, status=2).count("\n") == 1
+def test_need_without_a_duration(planning):
+    assert "--need and --for go together" in planning("--need", "2", status=2)
+
+
+@pytest.mark.parametrize(("option", "value"), [("--span", "0"), ("--for", "soon")])
+def test_a_wrong_duration_is_named(planning, capsys, option, value):
+    with pytest.raises(SystemExit, match="2"):
+        planning("--need=1", option, value)
+    assert f"{option}: '{value}'" in capsys.readouterr().err
 
 
 def test_names_stay_text_in_svg():
@@ -76,9 +82,9 @@ def booking(start, wall_s, slots=(1,), state="Waiting", besteffort=False):
         ({"maintenance": "YES"}, None),
         ({"available_upto": 50}, None),
         ({"type": "licence"}, None),
-        ({"maintenance": "NO", "available_upto": 0}, [Free(100, None)]),
-        ({"available_upto": 500}, [Free(100, 500)]),
-        ({"state": "Absent", "available_upto": 2147483646}, [Free(100, None)]),
+        ({"maintenance": "NO", "available_upto": 0}, [Free(start=100, end=None)]),
+        ({"available_upto": 500}, [Free(start=100, end=500)]),
+        ({"state": "Absent", "available_upto": 2147483646}, [Free(start=100, end=None)]),
     ],
 )
 def test_which_resources_count(fields, free):
@@ -90,7 +96,7 @@ def test_which_resources_count(fields, free):
 def test_an_overdue_job_still_has_its_host_unless_it_is_ignored():
     late = booking(10, 20, state="Running", besteffort=True)
     schedule = Schedule([Resource(1, "host", "n1", "Alive")], [late])
-    assert plan(schedule, 100)[0].busy == [Busy(100, 160, [7])]
+    assert plan(schedule, 100)[0].busy == [Busy(start=100, end=160, jobs=[7])]
     assert plan(schedule, 100, ignore_besteffort=True)[0].busy == []
 
 
