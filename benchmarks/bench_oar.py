@@ -1,11 +1,13 @@
-"""A pass and a plan on a real OAR 2 whose database is filled with made-up jobs."""
+"""A pass and a plan on a real OAR 2 with made-up jobs, and plans and networks of two sizes."""
 
 import json
+import random
+import statistics
 import time
 
 from benchmarks.measure import Row, cost
 from tests.live.lab import JOB_UID, JOB_USER, Lab
-from tests.live.oar import SOURCES, settings_file, sql
+from tests.live.oar import PASSWORD_FILE, SOURCES, settings_file, sql
 from tests.site import Site
 
 HOSTS, CORES, JOBS, ENDED = 1000, 8, 5000, 100
@@ -55,6 +57,24 @@ status = main(sys.argv[1:])
 print(time.perf_counter() - started - sum(waited), sum(waited), file=sys.stderr)
 sys.exit(status)
 """
+# Makes a pass, and prints the path of each request.
+LIST_REQUESTS = """
+import sys
+from backends.oar.sources.rest import Rest
+from scanner.cli.scan import oar
+get = Rest._get
+Rest._get = lambda self, path: print(path, flush=True) or get(self, path)
+sys.exit(oar())
+"""
+BARE_REQUESTS = f"""
+import base64, sys, urllib.request
+login = base64.b64encode(b"{JOB_USER}:" + open("{PASSWORD_FILE}", "rb").read().strip()).decode()
+headers = {{"Accept": "application/json", "Authorization": "Basic " + login}}
+get = urllib.request.build_opener(urllib.request.ProxyHandler({{}})).open
+for path in sys.argv[1:]:
+    get(urllib.request.Request("{SOURCES["rest"]["url"]}/" + path, headers=headers)).read()
+"""
+SIZES = 500, 5000  # hosts
 
 
 def rows():
@@ -63,6 +83,8 @@ def rows():
         yield from _planning(lab)
         sql(lab, END_SOME)
         yield from _passes(lab)
+        yield from _plans_of_two_sizes(lab)
+        yield from _networks_of_two_sizes(lab)
 
 
 def _planning(lab):
@@ -99,15 +121,102 @@ def _passes(lab):
     def check():
         assert [job.result for job in jobs] == ["0"] * ENDED + [None] * (JOBS - ENDED)
 
-    whole = cost(lab, "oarstat", "-f", *(f"-j{n}" for n in range(1, JOBS + 1)), runs=3)
-    for source in SOURCES:
-        settings = "--config", "/srv/site/arc.conf", "--settings", settings_file(lab, source)
-        ours = cost(lab, "scan-oar-job", "--once", *settings, runs=3, before=restore, after=check)
-        ratio = whole.wall_s / ours.wall_s
-        yield Row(
-            f"OAR: a pass through {source}, {JOBS:,} tracked and {ENDED} ended",
-            f"{ours.wall_s:.2f} s, {ratio:.1f}x less",
-            f"{whole.wall_s:.2f} s for oarstat -f",
-            "5x less",
-            ratio >= 5,
-        )
+    def arguments(source):
+        return "--once", "--config", "/srv/site/arc.conf", "--settings", settings_file(lab, source)
+
+    def pass_s(source, runs):
+        command = "scan-oar-job", *arguments(source)
+        return cost(lab, *command, runs=runs, before=restore, after=check).wall_s
+
+    def row(source, ours_s, compared, beside, target, met):
+        work = f"OAR: a pass through {source}, {JOBS:,} tracked and {ENDED} ended"
+        return Row(work, f"{ours_s:.2f} s, {compared}", beside, target, met)
+
+    whole_s = cost(lab, "oarstat", "-f", *(f"-j{n}" for n in range(1, JOBS + 1)), runs=3).wall_s
+    for source in "oarstat", "postgresql":
+        ours_s, beside = pass_s(source, 3), f"{whole_s:.2f} s for oarstat -f"
+        ratio = whole_s / ours_s
+        yield row(source, ours_s, f"{ratio:.1f}x less", beside, "5x less", ratio >= 5)
+
+    restore()
+    paths = lab.run("python", "-c", LIST_REQUESTS, *arguments("rest")).split()
+    check()
+    bare = "python", "-S", "-c", BARE_REQUESTS, *paths
+    turns = [(pass_s("rest", 1), cost(lab, *bare).wall_s) for _ in range(5)]
+    ours_s, bare_s = map(statistics.median, zip(*turns))
+    ratio, beside = ours_s / bare_s, f"{bare_s:.2f} s for its {len(paths)} requests, made bare"
+    yield row("rest", ours_s, f"{ratio:.2f}x", beside, "at most 1.2x", ratio <= 1.2)
+
+
+def _growth_row(work, small, large):
+    ratio = large.cpu_s / small.cpu_s
+    return Row(
+        f"OAR: {work}, {SIZES[1]:,} hosts",
+        f"{large.cpu_s:.2f} s of CPU, {ratio:.1f}x",
+        f"{small.cpu_s:.2f} s with {SIZES[0]:,}",
+        "at most 10x",
+        ratio <= 10,
+    )
+
+
+def _plans_of_two_sizes(lab):
+    """An oarstat that prints a saved answer, so that only our work is timed."""
+    commands = []
+    for hosts in SIZES:
+        top = f"/srv/plan{hosts}"
+        lab.outside(top).mkdir()
+        lab.outside(f"{top}/gantt").write_text(json.dumps(_gantt(hosts)))
+        lab.outside(f"{top}/oarstat").write_text(f"#!/bin/sh\nexec cat {top}/gantt\n")
+        lab.outside(f"{top}/oarstat").chmod(0o755)
+        lab.outside(f"{top}/settings").write_text(f"[oar]\nbin_path = {top}\n")
+        commands.append(("arcscan", "oar", "planning", "--settings", f"{top}/settings"))
+        assert len(json.loads(lab.run(*commands[-1], "--json"))["hosts"]) == hosts
+    for view in [], ["--need", "100", "--for", "2h"]:
+        costs = (cost(lab, *command, *view, runs=3) for command in commands)
+        yield _growth_row(" ".join(["planning", *view[:1], "with jobs of every width"]), *costs)
+
+
+def _gantt(hosts):
+    """Three days of five jobs for each host, of which forty span up to a quarter of the cluster."""
+    rng, now, cores = random.Random(1), int(time.time()), hosts * CORES
+    jobs = {}
+    for n in range(1, 5 * hosts + 1):
+        width = rng.randint(1, cores // 4) if n <= 40 else rng.choice([1, 1, 4, 8, 64])
+        first = rng.randint(1, cores - width)
+        times = {"start_time": now + rng.randrange(3 * 86400), "walltime": rng.randint(60, 9000)}
+        slots = list(map(str, range(first, first + width)))
+        jobs[n] = {"job_id": n, "state": "Waiting", "resource_id": slots, **times}
+    alive = {"type": "default", "state": "Alive"}
+    resources = [{"id": n + 1, "network_address": f"n{n // CORES}", **alive} for n in range(cores)]
+    return {"resources": resources, "jobs": jobs}
+
+
+def _networks_of_two_sizes(lab):
+    for hosts in SIZES:
+        _write_network(lab.outside(f"/srv/net{hosts}"), hosts)
+    for view in [], ["--path", "n0", "n499"]:
+        commands = (("arcscan", "oar", "topology", f"/srv/net{hosts}", *view) for hosts in SIZES)
+        costs = (cost(lab, *command, runs=3) for command in commands)
+        yield _growth_row(" ".join(["topology", *view[:1], "of leaves and spines"]), *costs)
+
+
+def _write_network(top, hosts):
+    """Each switch has 25 hosts, and a link to each of 16 spines."""
+
+    def write(folder, uid, **fields):
+        (top / folder).mkdir(parents=True, exist_ok=True)
+        (top / folder / f"{uid}.json").write_text(json.dumps({"uid": uid, **fields}))
+
+    def switch(uid, switches, nodes=()):
+        ports = [{"uid": peer, "kind": "switch"} for peer in switches]
+        ports += [{"uid": peer, "kind": "node", "port": "eth0"} for peer in nodes]
+        write("network_equipments", uid, kind="switch", linecards=[{"rate": 1e10, "ports": ports}])
+
+    spines, leaves = [f"spine{n}" for n in range(16)], [f"leaf{n}" for n in range(hosts // 25)]
+    for spine in spines:
+        switch(spine, leaves)
+    for number, leaf in enumerate(leaves):
+        nodes = [f"n{number * 25 + n}" for n in range(25)]
+        switch(leaf, spines, nodes)
+        for node in nodes:
+            write("nodes", node, network_adapters=[{"device": "eth0", "switch": leaf}])
