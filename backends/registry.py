@@ -1,4 +1,4 @@
-"""Finds backends and command groups. Installed packages are scanned only for an unknown name."""
+"""Finds backends and command groups. Installed packages are scanned only when they matter."""
 
 from __future__ import annotations
 
@@ -12,9 +12,13 @@ BACKENDS = {
     "condor": "backends.condor.backend:CondorBackend",
     "fork": "backends.fork.backend:ForkBackend",
     "oar": "backends.oar.backend:OarBackend",
+    "pbs": "backends.pbs.backend:PbsBackend",
+    "pbspro": "backends.pbs.backend:PbsProBackend",
     "sge": "backends.sge.backend:SgeBackend",
     "slurm": "backends.slurm.backend:SlurmBackend",
 }
+# A site may have installed a backend of its own under one of these names, and keeps it.
+_REPLACEABLE = "pbs", "pbspro"
 # Each target is a mapping from a command's name to its backends.commands.Command.
 COMMAND_GROUPS = {
     "condor": ("HTCondor's queue and pool statistics", "backends.condor.commands:COMMANDS"),
@@ -24,7 +28,9 @@ COMMAND_GROUPS = {
 
 
 def backend_class(name: str) -> type[Backend]:
-    target = BACKENDS.get(name.lower()) or installed("arcscan.backends").get(name)
+    target = BACKENDS.get(name.lower())
+    if target is None or name.lower() in _REPLACEABLE:
+        target = installed("arcscan.backends").get(name, target)
     if target is None:
         raise ConfigError(f"no backend for the batch system {name!r}")
     found: type[Backend] = load(target)

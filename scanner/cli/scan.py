@@ -43,6 +43,8 @@ def scan(lrms: str | None, argv: Sequence[str] | None = None) -> int:
 condor = partial(scan, "condor")
 fork = partial(scan, "fork")
 oar = partial(scan, "oar")
+pbs = partial(scan, "pbs")
+pbspro = partial(scan, "pbspro")
 sge = partial(scan, "sge")
 slurm = partial(scan, "SLURM")
 

@@ -16,7 +16,7 @@ from scanner.installer.changes import File, Link
 from scanner.installer.plan import DataDirectory
 from scanner.installer.state import InstallState, installed_state
 
-STOCK = ["scan-condor-job", "scan-fork-job", "scan-SLURM-job", "scan-pbs-job"]
+STOCK = ["scan-condor-job", "scan-fork-job", "scan-SLURM-job", "scan-lsf-job"]
 CHECKOUT = Path(__file__).parents[3]
 
 
@@ -75,7 +75,7 @@ def test_ours_are_started_and_the_stock_ones_stay_beside_them(data, arcscan):
     arcscan("install")
     assert output_of(data / "scan-SLURM-job", "--help").startswith("usage: scan-SLURM-job")
     assert output_of(data / "scan-SLURM-job.stock") == "stock scan-SLURM-job\n"
-    assert output_of(data / "scan-pbs-job") == "stock scan-pbs-job\n"
+    assert output_of(data / "scan-lsf-job") == "stock scan-lsf-job\n"
     assert (data / "arcscan").resolve() == Path(sys.executable).with_name("arcscan").resolve()
     modes = {"submit-oar-job": 0o755, "cancel-oar-job": 0o755, "OARmod.pm": 0o644}
     for name, mode in modes.items():
@@ -213,11 +213,11 @@ def test_an_interruption_anywhere_needs_only_another_run(data, monkeypatch, firs
 
 def test_the_scanner_of_a_backend_that_has_gone_is_taken_out(data, arcscan, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr("backends.registry.installed", lambda _: {"pbs": "elsewhere:Backend"})
+        patch.setattr("backends.registry.installed", lambda _: {"lsf": "elsewhere:Backend"})
         arcscan("install")
-    assert installed_state("pbs") is InstallState.OURS
+    assert installed_state("lsf") is InstallState.OURS
     arcscan("install")
-    assert output_of(data / "scan-pbs-job") == "stock scan-pbs-job\n"
+    assert output_of(data / "scan-lsf-job") == "stock scan-lsf-job\n"
 
 
 def test_the_unit_comes_on_request_and_is_then_kept_up(data, arcscan):

@@ -1,0 +1,1 @@
+"""PBS, in two dialects: OpenPBS and Torque."""
