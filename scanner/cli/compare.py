@@ -11,8 +11,9 @@ from typing import Any, cast
 
 from backends.base import BackendUnavailable
 from backends.commands import Command, Context, Report
-from backends.text import duration_argument, moment, some, span
+from backends.text import duration_argument, moment, some
 from scanner.cli.tables import labelled
+from scanner.cli.times import FORMS, time_argument
 from scanner.passes.standings import no_answer
 from scanner.reports.compare import RESULT, Comparer, Comparison, Side
 from scanner.site import Site
@@ -34,7 +35,8 @@ def _add_arguments(parser: ArgumentParser) -> None:
     def add_time(flag: str, effect: str, **more: Any) -> None:
         parser.add_argument(flag, metavar="TIME", type=duration_argument, help=effect, **more)
 
-    add_time("--since", "take the jobs that finished in this long (default: 1h)", default=3600.0)
+    since = f"take the jobs that finished from then (default: 1h): {FORMS}"
+    parser.add_argument("--since", metavar="TIME", type=time_argument, default="1h", help=since)
     parser.add_argument(
         "--watch", action="store_true", help="go on until Ctrl-C, and judge jobs as they end"
     )
@@ -44,7 +46,7 @@ def _add_arguments(parser: ArgumentParser) -> None:
 
 
 def _run(args: Namespace, context: Context) -> Iterator[Report | bytes]:
-    comparer = Comparer(cast(Site, context), time.time() - args.since)
+    comparer = Comparer(cast(Site, context), args.since.instant)
     totals = Counter[str]()
     if args.watch or args.duration:
         yield from _watch(comparer, totals, args)
@@ -54,7 +56,7 @@ def _run(args: Namespace, context: Context) -> Iterator[Report | bytes]:
     except BackendUnavailable as error:
         raise BackendUnavailable(no_answer(error)) from None
     listed = differing if args.all else differing[:_MOST_SHOWN]
-    shown = [*map(_text, listed), _totals_text(comparer, totals, f"in the last {span(args.since)}")]
+    shown = [*map(_text, listed), _totals_text(comparer, totals, args.since.words)]
     if len(listed) < len(differing):
         shown.append(f"--all lists the other {len(differing) - len(listed)}.")
     yield Report({"jobs": list(map(_data, differing)), **_totals_data(comparer, totals)}, shown)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import time
 from argparse import ArgumentParser, Namespace
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
@@ -10,8 +9,9 @@ from typing import TYPE_CHECKING, Any, cast
 
 from backends.base import BackendUnavailable, ConfigError, KnowsNodes, Node
 from backends.commands import Command, Context, Gauge, Report, Table
-from backends.text import duration_argument, one_line, some, span
+from backends.text import one_line, some
 from scanner.cli.tables import labelled
+from scanner.cli.times import FORMS, time_argument
 from scanner.history.selection import Selection
 from scanner.history.store import Store
 from scanner.passes.standings import no_answer
@@ -29,9 +29,9 @@ def _add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument(
         "--since",
         metavar="TIME",
-        type=duration_argument,
-        default=86400.0,
-        help="count the endings of this long (default: 1d)",
+        type=time_argument,
+        default="1d",
+        help=f"count the endings from then (default: 1d): {FORMS}",
     )
     parser.add_argument(
         "--topology",
@@ -53,13 +53,13 @@ def _run(args: Namespace, context: Context) -> Iterator[Report]:
         nodes = backend.node_states() if isinstance(backend, KnowsNodes) else {}
     except BackendUnavailable as error:
         outage = no_answer(error)
-    endings = list(store.select(Ended, Selection(time.time() - args.since)))
+    endings = list(store.select(Ended, Selection(args.since.instant)))
     hosts = assess(endings, nodes)
     bad = [host for host in hosts if not host.is_ok]
     shared, unplaced = _shared_devices(topology, bad) if topology else ({}, [])
 
     summary = f"{len(hosts) - len(bad)} ok, {len(bad)} ko"
-    basis = f"{some(len(endings), 'ending')} in the last {span(args.since)}"
+    basis = f"{some(len(endings), 'ending')} {args.since.words}"
     head = [
         ("Hosts", f"{summary}, from {basis}"),
         *(("Swallows jobs", _swallowing(host)) for host in bad[:_MOST_SHOWN] if host.swallows_jobs),
