@@ -21,6 +21,7 @@ COMMANDS = {
     "uninstall": "put the stock scanners back",
     "status": "the tracked jobs, the last pass and recent results",
     "explain": "one job's state, verdict and evidence",
+    "results": "list and sum past results: what failed, whose, and why",
     "nodes": "which hosts are failing jobs",
     "metrics": "the scanner's figures as Prometheus text",
     "completion": "print a shell's completion script",

@@ -21,12 +21,12 @@ if TYPE_CHECKING:
 Row = TypeVar("Row", bound=NamedTuple)
 
 _CORE_S = "wall_s * coalesce(cores, 1)"
-# The columns of a Sum. SQLite takes grid_id from the row that gives the maximum.
+# The columns of a Sum. SQLite takes the ids from the row that gives the maximum.
 _SUMS = f"""
     count(*), count(nullif(cause, '{SUCCESS}')), total(wall_s), total(cpu_s), total({_CORE_S}),
     total(CASE WHEN cause != '{SUCCESS}' THEN {_CORE_S} END),
     total(CASE WHEN cpu_s NOTNULL THEN {_CORE_S} END),
-    grid_id, max(dated_at + 1e10 * (cause != '{SUCCESS}'))
+    grid_id, batch_id, max(dated_at + 1e10 * (cause != '{SUCCESS}'))
 """
 
 
@@ -52,6 +52,7 @@ class Sum(NamedTuple):
     core_s_lost: float
     core_s_with_cpu: float  # of the jobs whose CPU time is known
     example: str  # a grid id: the latest failure's, or else the latest job's
+    example_batch_id: str
     example_rank: float  # of two examples, the higher is the better
 
 

@@ -1,0 +1,290 @@
+"""`arcscan results`."""
+
+from __future__ import annotations
+
+import sys
+import time
+from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from functools import partial
+from itertools import islice
+from typing import Any, cast
+
+from backends.base import ConfigError
+from backends.chunks import chunks
+from backends.commands import Command, Context, Report, Table
+from backends.text import one_line, span
+from scanner.cli.export import Plain, csv_pieces, json_pieces
+from scanner.cli.progress import progress
+from scanner.cli.tables import labelled
+from scanner.cli.times import FORMS, local_time, time_argument, until_after
+from scanner.history.rows import CAUSES, ResultRow
+from scanner.history.selection import Selection
+from scanner.history.store import Store
+from scanner.reports.results import KEYS, Group, Summary, period_at, reason, summarise
+from scanner.site import Site
+
+_MOST_LISTED, _MOST_GROUPS_SHOWN, _MOST_BARS = 20, 50, 2000
+_MOST_VALUES = 200
+_PAGE = 1000
+_BAR_WIDTH = 36
+_LONGEST_ID = 20
+_TITLE = "Reading results"
+_FIGURES = (
+    *("jobs", "share", "failed", "wall_s", "cpu_s"),
+    *("core_hours", "core_hours_lost", "cpu_efficiency", "example"),
+)
+
+
+def _add_arguments(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--since", metavar="TIME", type=time_argument, help=f"jobs that ended from then: {FORMS}")
+    add("--until", metavar="TIME", type=time_argument, help="and before then")
+    several = partial(add, nargs="+", action="extend", default=[])
+    several("--vo", type=one_line, help="jobs of these VOs")
+    several("--queue", type=one_line, help="jobs in these queues")
+    several("--user", type=one_line, help="jobs of these local users, or with these subjects")
+    several("--host", type=one_line, help="jobs that ran on these hosts")
+    several("--cause", type=partial(_names, CAUSES), help=f"any of {', '.join(CAUSES)}")
+    add("--failed", action="store_true", help="every cause but success")
+    keys = ", ".join(KEYS).replace("_", "-")
+    several("--by", metavar="KEY", type=partial(_names, KEYS), help=f"sum by any of {keys}")
+    add("--all", action="store_true", help="show every job or group in the table")
+    add("--csv", dest="form", action="store_const", const="csv", help="print CSV")
+
+
+def _names(known: Collection[str], text: str) -> list[str]:
+    names = text.lower().replace("-", "_").replace(",", " ").split()
+    if not names or not set(names) <= set(known):
+        raise ArgumentTypeError(f"{text[:60]!r} is not one of {', '.join(known)}")
+    return names
+
+
+def _run(args: Namespace, context: Context) -> Iterator[Report | bytes]:
+    if sum(map(len, (args.vo, args.queue, args.user, args.host, args.cause))) > _MOST_VALUES:
+        raise ConfigError(f"the filters may have {_MOST_VALUES} values in all")
+    selection = Selection(
+        since=args.since.instant if args.since else None,
+        until=until_after(args.since, args.until),
+        vo=args.vo,
+        queue=args.queue,
+        user=args.user,
+        host=args.host,
+        cause=list({name for names in args.cause for name in names}),
+        failed=args.failed,
+    )
+    keys = list(dict.fromkeys(name for names in args.by for name in names))
+    store = Store(cast(Site, context))
+    begins_at = store.begins_at()
+    if store.problem:
+        raise OSError(store.problem)
+    head = {"since": selection.since, "until": selection.until, "store_begins_at": begins_at}
+    if args.form and not keys:
+        yield from _export_jobs(args.form, head, store, selection)
+    else:
+        with progress(_TITLE) as update:
+            summary = summarise(store, selection, keys, update)
+        if args.form:
+            yield from _export_groups(args.form, head, keys, summary)
+        elif summary.total.jobs and not keys:
+            yield Report(None, [_heading(selection, summary.total)])
+            yield b"\n"
+            yield from _job_tables(store, selection, summary.total.jobs, args.all)
+        else:
+            shown = [_heading(selection, summary.total), *_group_parts(keys, summary, args.all)]
+            yield Report(None, shown)
+    # Not a Report, which --json would print.
+    if store.problem:
+        raise OSError(store.problem)
+    if gap := _gap_words(store, selection, begins_at):
+        sys.stdout.flush()
+        print(f"arcscan: {gap}", file=sys.stderr)
+
+
+def _gap_words(store: Store, selection: Selection, begins_at: float | None) -> str:
+    if begins_at is None:
+        return f"{one_line(store.path)} has no results yet"
+    asked_from = selection.until if selection.since is None else selection.since
+    if asked_from is not None and asked_from < begins_at:
+        return f"the store begins at {local_time(begins_at)}: it has no job that ended earlier"
+    return ""
+
+
+def _export_jobs(
+    form: str, head: dict[str, Any], store: Store, selection: Selection
+) -> Iterator[bytes]:
+    rows = _with_progress(store.select(ResultRow, selection), selection)
+    if form == "json":
+        return json_pieces(head, "results", map(ResultRow.data, rows))
+    first = ["ended_at", "grid_id", "batch_id", "vo", "queue", "user", "name", "cause", "code"]
+    return csv_pieces(list(dict.fromkeys([*first, *ResultRow._fields])), map(_job_cells, rows))
+
+
+def _with_progress(rows: Iterable[ResultRow], selection: Selection) -> Iterator[ResultRow]:
+    if sys.stdout.isatty():  # the rows themselves show it
+        yield from rows
+        return
+    first = None
+    with progress(_TITLE) as update:
+        for page in chunks(rows, _PAGE):
+            first = first or page[0].dated_at
+            update((page[-1].dated_at - first) / max((selection.until or time.time()) - first, 1))
+            yield from page
+
+
+def _job_cells(row: ResultRow) -> dict[str, Any]:
+    times = {"ended_at": row.dated_at, "started_at": row.started_at, "written_at": row.written_at}
+    local = {key: at and Plain(local_time(at, zone=False)) for key, at in times.items()}
+    batch_id = Plain(row.batch_id) if row.batch_id.isdigit() else row.batch_id
+    return {**row.data(), **local, "batch_id": batch_id}
+
+
+def _export_groups(
+    form: str, head: dict[str, Any], keys: Sequence[str], summary: Summary
+) -> Iterator[bytes]:
+    total = summary.total
+    items = ({**dict(zip(keys, each.values)), **_figures(each, total)} for each in summary.groups)
+    if form == "json":
+        return json_pieces({**head, "total": _figures(total, total)}, "groups", items)
+    times = [key for key in keys if key in ("hour", "day")]
+    cells = ({**item, **{key: Plain(_label(key, item[key])) for key in times}} for item in items)
+    return csv_pieces([*keys, *_FIGURES], cells)
+
+
+def _figures(group: Group, total: Group) -> dict[str, Any]:
+    efficiency = group.cpu_efficiency
+    return {
+        "jobs": group.jobs,
+        "share": round(group.jobs / total.jobs, 6) if total.jobs else None,
+        "failed": group.failed,
+        "wall_s": round(group.wall_s, 3),
+        "cpu_s": round(group.cpu_s, 3),
+        "core_hours": round(group.core_s / 3600, 6),
+        "core_hours_lost": round(group.core_s_lost / 3600, 6),
+        "cpu_efficiency": efficiency and round(efficiency, 4),
+        "example": group.example or None,
+    }
+
+
+def _heading(selection: Selection, total: Group) -> str:
+    ends = {"from": selection.since, "until": selection.until}
+    period = " ".join(f"{word} {local_time(at)}" for word, at in ends.items() if at is not None)
+    failed = f", of which {_failures(total)} failed" if total.jobs else ""
+    hours = f"{_hours(total.core_s)}, of which {_hours(total.core_s_lost)} lost"
+    return labelled(
+        [
+            ("Ended", period),
+            ("Jobs", f"{total.jobs:,}{failed}"),
+            ("Core-hours", total.jobs and hours),
+        ]
+    )
+
+
+def _job_tables(store: Store, selection: Selection, jobs: int, every: bool) -> Iterator[Report]:
+    rows: Iterable[ResultRow] = store.select(ResultRow, selection, latest_first=not every)
+    rows = _with_progress(rows, selection) if every else list(islice(rows, _MOST_LISTED))[::-1]
+    columns = ["Ended", "Job", "VO", "Host", "Wall", "Result"]
+    for page in chunks(rows, _PAGE):
+        yield Report(None, [Table(columns, map(_job_row, page), brief=sys.stdout.isatty())])
+    if jobs > _MOST_LISTED and not every:
+        yield Report(None, [f"\n--all lists the {jobs - _MOST_LISTED:,} earlier ones."])
+
+
+def _job_row(row: ResultRow) -> list[object]:
+    return [
+        time.strftime("%m-%d %H:%M", time.localtime(row.dated_at)),
+        _short_id(row.grid_id, row.batch_id),
+        row.vo or None,
+        row.hosts.partition("\n")[0] or None,
+        None if row.wall_s is None else span(row.wall_s),
+        reason(row.message, row.finding, row.refusal) or row.cause,
+    ]
+
+
+def _group_parts(keys: Sequence[str], summary: Summary, every: bool) -> Iterator[Table | str]:
+    if not summary.groups:
+        return
+    is_by_time = "hour" in keys or "day" in keys
+    if is_by_time:
+        yield _bars(summary, hourly="hour" in keys)
+    groups = summary.groups
+    if not every and len(groups) > _MOST_GROUPS_SHOWN and set(keys) - {"hour", "day"}:
+        largest = set(sorted(groups, key=lambda each: -each.jobs)[:_MOST_GROUPS_SHOWN])
+        groups = [each for each in groups if each in largest]
+    # A message is long, so it comes last.
+    before = [key for key in keys if key != "message"]
+    after = [key for key in keys if key == "message"]
+
+    def cells(group: Group) -> list[object]:
+        labels = {key: _label(key, value) for key, value in zip(keys, group.values)}
+        efficiency = group.cpu_efficiency
+        return [
+            *(labels[key] for key in before),
+            f"{group.jobs:,}",
+            _percent(group.jobs / summary.total.jobs),
+            f"{group.failed:,}",
+            _hours(group.core_s),
+            _hours(group.core_s_lost),
+            None if efficiency is None else _percent(efficiency),
+            _short_id(group.example, group.example_batch_id),
+            *(labels[key] for key in after),
+        ]
+
+    figures = ["Jobs", "Share", "Failed", "Core-h", "Lost", "CPU", "Example"]
+    yield Table([*map(_title, before), *figures, *map(_title, after)], map(cells, groups))
+    if len(groups) < len(summary.groups):
+        yield f"--all shows the {len(summary.groups) - len(groups):,} smaller groups."
+
+
+def _bars(summary: Summary, hourly: bool) -> Table:
+    """A period with no job gets its line too, since that may be the news."""
+    failed_mark, other_mark = "█░" if "utf" in sys.stdout.encoding.lower() else "#."
+    by_start = {period.start: group for period, group in summary.by_period.items()}
+    period, last_start = period_at(min(by_start), hourly), max(by_start)
+    while period.start < last_start and len(by_start) < _MOST_BARS:
+        by_start.setdefault(period.start, Group())
+        period = period_at(period.end, hourly)
+    scale = _BAR_WIDTH / max(group.jobs for group in by_start.values())
+
+    def length(jobs: int) -> int:
+        return jobs and max(round(jobs * scale), 1)
+
+    rows = [
+        [
+            time.strftime("%Y-%m-%d %H:%M" if hourly else "%Y-%m-%d", time.localtime(start)),
+            f"{group.jobs:,}",
+            _failures(group) if group.jobs else None,
+            failed_mark * length(group.failed) + other_mark * length(group.jobs - group.failed),
+        ]
+        for start, group in sorted(by_start.items())
+    ]
+    legend = f"{failed_mark} failed  {other_mark} succeeded"
+    return Table(["Hour" if hourly else "Day", "Jobs", "Failed", legend], rows)
+
+
+def _label(key: str, value: Any) -> Any:
+    return value[: len("2027-01-04T02:00")].replace("T", " ") if key == "hour" else value
+
+
+def _title(key: str) -> str:
+    return "VO" if key == "vo" else key.replace("_", " ").capitalize()
+
+
+def _short_id(grid_id: str, batch_id: str) -> str:
+    """`explain` takes either, and ARC 6's grid ids would fill the line."""
+    return batch_id if batch_id and len(grid_id) > _LONGEST_ID else grid_id
+
+
+def _failures(group: Group) -> str:
+    return f"{group.failed:,} ({_percent(group.failed / group.jobs)})"
+
+
+def _percent(share: float) -> str:
+    return "<1%" if 0 < share < 0.005 else ">99%" if 0.995 <= share < 1 else f"{share:.0%}"
+
+
+def _hours(seconds: float) -> str:
+    return f"{seconds / 3600:,.{2 if 0 < seconds < 36000 else 0}f}"
+
+
+COMMAND = Command("list and sum past results: what failed, whose, and why", _add_arguments, _run)
