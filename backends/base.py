@@ -280,6 +280,21 @@ class Watches(Protocol):
 
 
 @runtime_checkable
+class Polls(Protocol):
+    """For a batch system that writes no file to watch, but can be asked cheaply what has ended."""
+
+    # Between two looks, while jobs come and go and the answers are quick. None asks for no looks.
+    poll_s: float | None
+
+    def poll(self, jobs: Sequence[Job]) -> Sequence[Ended]:
+        """Those of the tracked jobs that are now known to be over for good.
+
+        It may miss any, since a pass finds them. It may raise BackendUnavailable, and another
+        thread may be in queue() meanwhile.
+        """
+
+
+@runtime_checkable
 class Removes(Protocol):
     def remove_held(self, jobs: Sequence[Job], held_for_s: float) -> Collection[Job] | None:
         """Remove those that are still held and that the batch system confirms to be these jobs.

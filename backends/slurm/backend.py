@@ -2,31 +2,36 @@
 
 from __future__ import annotations
 
-import re
-import time
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+import os
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
 
 from backends.base import (
-    CLOCK_SKEW_S,
     Backend,
     BackendUnavailable,
     ConfigError,
+    Ended,
     Ending,
     Job,
     Listed,
     Node,
     NoRecord,
+    Provisional,
     State,
 )
-from backends.slurm import fields, records, states
-from backends.slurm.client import Client, NoAccounting
+from backends.chunks import chunks
+from backends.slurm import database, records, states
+from backends.slurm.client import IDS_PER_COMMAND, Client, NoAccounting
+from backends.slurm.controller import Controller
+from backends.slurm.looks import Looks
 from backends.slurm.records import Record, Row
 from backends.text import parse_duration
 
-IDS_PER_COMMAND = 500
-# How long the database may trail the controller before the controller's word is taken without
-# it. By default the controller forgets a job after 300 s.
-DATABASE_LAG_S = 180
+# How long the database may trail the controller before the controller's word is taken without it.
+RECORD_WAIT_S = 180
+_USUAL_INTERVAL_S = 30
+_POLL_S = 2.0
+_HIDDEN = Listed(State.UNKNOWN, "not listed, but Slurm's PrivateData may hide it from this user")
 # One id beyond this would make sacct refuse the whole list.
 _HIGHEST_ID = 0xFFFFFFFC
 
@@ -43,49 +48,70 @@ class SlurmBackend(Backend):
             raise ConfigError(f"slurm_use_sacct: {use_sacct!r} is neither yes nor no")
         self._uses_sacct = use_sacct == "yes"
         try:
-            self.interval_s = max(parse_duration(options.get("slurm_wakeupperiod") or "30"), 1)
+            period = options.get("slurm_wakeupperiod")
+            self.interval_s = max(parse_duration(period), 1) if period else _USUAL_INTERVAL_S
         except ConfigError as error:
             raise ConfigError(f"slurm_wakeupperiod: {error}") from None
-        self._database_failed_at = 0.0
+        # A site that has raised the period has asked for quiet.
+        self.poll_s = _POLL_S if self.interval_s <= _USUAL_INTERVAL_S else None
+        self._controller = Controller(self._client)
+        self._looks = Looks(self._client, self._controller)
+        # By batch id, each job's latest row. It tells which attempt a record must be of.
+        self._shown: Mapping[str, Row] = {}
+        self._is_answering = False
 
     def batch_id(self, local_id: str) -> str | None:
         batch_id = super().batch_id(local_id)
         return batch_id if batch_id and 0 < int(batch_id) <= _HIGHEST_ID else None
 
-    def queue(self, jobs: Sequence[Job]) -> Mapping[str, Listed | Ending]:
-        answers: dict[str, Listed | Ending] = {}
-        ended = []
-        for job, row in self._listing(jobs):
-            if not states.is_final(row):
+    def queue(self, jobs: Sequence[Job]) -> Mapping[str, Listed | Ending | Provisional]:
+        # With no jobs there is nothing to ask, once Slurm is known to answer.
+        if self._is_answering and not jobs:
+            return {}
+        self._is_answering = False
+        rows = self._controller.rows(jobs)
+        self._is_answering = True
+        answers: dict[str, Listed | Ending | Provisional] = {}
+        absent = []
+        for job in jobs:
+            row = rows.get(job.batch_id)
+            if row is None:
+                absent.append(job)
+            elif not states.is_final(row):
                 answers[job.grid_id] = states.listed(row)
-            elif _belongs(row, job):
-                ended.append((job, row))
-        # These are not left to accounting(): if the wait for a record ran out there, the
-        # wrapper's exit code would decide, though the controller knows better.
-        stored = self._stored([job for job, _ in ended])
-        for job, row in ended:
-            answers[job.grid_id] = self._ending(job, row, stored)
+            elif not database.foreign(job, row):
+                ending = states.ending(Record(row), row)
+                waits = self._uses_sacct
+                answers[job.grid_id] = Provisional(ending, RECORD_WAIT_S) if waits else ending
+        before = self._shown
+        kept = {job.batch_id: before[job.batch_id] for job in absent if job.batch_id in before}
+        unsure = [job for job in absent if not _is_surely_gone(kept.get(job.batch_id))]
+        answers.update((job.grid_id, _HIDDEN) for job in self._perhaps_hidden(unsure))
+        self._shown = {**kept, **rows}
         return answers
 
-    def accounting(self, jobs: Sequence[Job]) -> Mapping[str, Ending | NoRecord]:
-        stored = self._stored(jobs)
+    def accounting(self, jobs: Sequence[Job]) -> Mapping[str, Ending | Provisional | NoRecord]:
+        stored = self._stored([job.batch_id for job in jobs])
         if stored is None:
             return {job.grid_id: NoRecord.NEVER for job in jobs}
-        answers: dict[str, Ending | NoRecord] = {}
-        for job in jobs:
-            record = _final_record(stored, job)
-            is_due = record and (states.is_complete(record) or self._has_waited(record.job))
-            answers[job.grid_id] = states.ending(record) if record and is_due else NoRecord.NOT_YET
-        return answers
+        return {job.grid_id: self._answer(job, stored.get(job.batch_id)) for job in jobs}
+
+    def poll(self, jobs: Sequence[Job]) -> list[Ended]:
+        storage = self._controller.config().get("AccountingStorageType", "")
+        if self._uses_sacct and storage.endswith("slurmdbd"):
+            return list(self._looks.in_database(jobs, self._shown))
+        return list(self._looks.in_controller(jobs))
 
     def remove_held(self, jobs: Sequence[Job], held_for_s: float) -> list[Job]:
-        held = [job for job, row in self._listing(jobs) if _is_held(row) and _belongs(row, job)]
-        for batch_ids in _chunks(held):
+        rows = self._controller.rows(jobs)
+        held = [job for job in jobs if _is_held(job, rows.get(job.batch_id))]
+        for batch_ids in chunks((job.batch_id for job in held), IDS_PER_COMMAND):
             # The state spares a job that has been released and started since the listing.
             self._client.run(["scancel", "--state=PENDING", *batch_ids])
-        removed = set(held)
-        for job, row in self._listing(held) if held else ():
-            if row.state_name != "CANCELLED" and not _is_held(row):
+        rows, removed = self._controller.rows(held) if held else {}, set(held)
+        for job in held:
+            row = rows.get(job.batch_id)
+            if row and row.state_name != "CANCELLED" and not _is_held(job, row):
                 removed.discard(job)
         return [job for job in jobs if job not in removed]
 
@@ -94,74 +120,54 @@ class SlurmBackend(Backend):
 
     def describe(self) -> str:
         try:
-            config = self._client.run(["scontrol", "show", "config"])
+            config = self._controller.config()
         except BackendUnavailable:
             return "Slurm"
-        values = dict(re.findall(r"^(ClusterName|SLURM_VERSION) *= (\S+)", config, re.MULTILINE))
-        return f"Slurm {values.get('SLURM_VERSION', '?')}, cluster {values.get('ClusterName', '?')}"
+        return f"Slurm {config.get('SLURM_VERSION', '?')}, cluster {config.get('ClusterName', '?')}"
 
     def check_accounting(self) -> str:
-        return "" if self._ask_database([["1"]]) is None else "slurmdbd, through sacct"
+        return "" if self._stored(["1"]) is None else "slurmdbd, through sacct"
 
-    def _listing(self, jobs: Sequence[Job]) -> list[tuple[Job, Row]]:
-        wanted = {job.batch_id for job in jobs}
-        rows = self._client.ask(records.SQUEUE, lambda text: records.parse_queue(text, wanted))
-        return [(job, rows[job.batch_id]) for job in jobs if job.batch_id in rows]
-
-    def _stored(self, jobs: Sequence[Job]) -> Mapping[str, Record] | None:
-        return self._ask_database(_chunks(jobs))
-
-    def _ask_database(self, chunks: Iterable[Sequence[str]]) -> Mapping[str, Record] | None:
-        """By batch id, what it has. None where there is no database to ask."""
-        if not self._uses_sacct:
-            return None
-        stored: dict[str, Record] = {}
+    def _stored(self, batch_ids: Sequence[str]) -> Mapping[str, Record] | None:
+        """None where there is no database to ask."""
         try:
-            for batch_ids in chunks:
-                argv = records.sacct(records.with_ids(batch_ids))
-                stored.update(self._client.ask(argv, records.parse_accounting))
+            return database.records_of(self._client, batch_ids) if self._uses_sacct else None
         except NoAccounting:
             return None
-        except BackendUnavailable:
-            self._database_failed_at = time.time()
-            raise
-        return stored
 
-    def _ending(self, job: Job, row: Row, stored: Mapping[str, Record] | None) -> Listed | Ending:
-        """For a job that the controller lists as over."""
-        if stored is None:
-            return states.ending(Record(row), row)
-        record = _final_record(stored, job)
-        # A requeue gives a new submission time, so an older one is an earlier attempt's.
-        if record and _submitted_at(record.job) < _submitted_at(row):
-            record = None
-        if (record and states.is_complete(record)) or self._has_waited(row):
-            return states.ending(record or Record(row), row)
-        return Listed(State.ENDING, "waiting for slurmdbd's record")
+    def _answer(self, job: Job, record: Record | None) -> Ending | Provisional | NoRecord:
+        row = self._shown.get(job.batch_id)
+        if row and database.foreign(job, row):
+            row = None
+        if record is None or not database.is_last_attempt(record, row):
+            return NoRecord.NOT_YET
+        if set_aside := database.foreign(job, record.job):
+            return set_aside if set_aside.reason else NoRecord.NOT_YET
+        ending = states.ending(record, row if row and states.is_final(row) else None)
+        return ending if states.is_complete(record) else Provisional(ending, RECORD_WAIT_S)
 
-    def _has_waited(self, row: Row) -> bool:
-        since = max(fields.number(row.ended) or 0, self._database_failed_at)
-        return time.time() - since > DATABASE_LAG_S
+    def _perhaps_hidden(self, jobs: Sequence[Job]) -> list[Job]:
+        """Of jobs that are not listed, those that may be there all the same."""
+        if not (jobs and self._controller.may_hide_jobs()):
+            return []
+        # A job under our own uid is never hidden from us, and its record shows that it was ours.
+        ours = [job for job in jobs if job.uid == os.geteuid()]
+        recorded = set()
+        with suppress(BackendUnavailable):
+            stored = self._stored([job.batch_id for job in ours]) or {}
+            for job in ours:
+                record = stored.get(job.batch_id)
+                if record and not database.foreign(job, record.job):
+                    recorded.add(job)
+        return [job for job in jobs if job not in recorded]
 
 
-def _is_held(row: Row) -> bool:
+def _is_surely_gone(last_row: Row | None) -> bool:
+    """For a job that is no longer listed: it was seen to end, or it cannot be hidden from us."""
+    return last_row is not None and (states.is_final(last_row) or last_row.uid == str(os.geteuid()))
+
+
+def _is_held(job: Job, row: Row | None) -> bool:
+    if row is None or database.foreign(job, row):
+        return False
     return states.listed(row).state is State.HELD
-
-
-def _final_record(stored: Mapping[str, Record], job: Job) -> Record | None:
-    record = stored.get(job.batch_id)
-    return record if record and states.is_final(record.job) and _belongs(record.job, job) else None
-
-
-def _belongs(row: Row, job: Job) -> bool:
-    return row.uid == str(job.uid) and _submitted_at(row) >= job.accepted_at - CLOCK_SKEW_S
-
-
-def _submitted_at(row: Row) -> int:
-    return fields.number(row.submitted) or 0
-
-
-def _chunks(jobs: Sequence[Job]) -> Iterator[list[str]]:
-    batch_ids = list(dict.fromkeys(job.batch_id for job in jobs))
-    for start in range(0, len(batch_ids), IDS_PER_COMMAND):
-        yield batch_ids[start : start + IDS_PER_COMMAND]

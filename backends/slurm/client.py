@@ -13,6 +13,7 @@ from backends.slurm import fields
 
 T = TypeVar("T")
 
+IDS_PER_COMMAND = 500
 RETRY_PAUSE_S = 2
 # They would hide jobs, change the output, or ask a cluster that A-REX does not submit to.
 _UNWANTED_VARIABLES = ("SQUEUE_", "SACCT_", "SCANCEL_", "SINFO_", "SCONTROL_", "SLURM_CLUSTERS")
@@ -22,6 +23,10 @@ _FAILED_QUERY = ("slurm_load_jobs error", "DBD_GET_JOBS_COND failure")
 
 class NoAccounting(BackendUnavailable):
     """slurm.conf names no accounting storage."""
+
+
+class UnknownJob(BackendUnavailable):
+    """squeue was asked about a lone id that the controller has forgotten."""
 
 
 class Client:
@@ -40,7 +45,7 @@ class Client:
         for _ in range(self._retries):
             try:
                 return parse(self.run(argv))
-            except NoAccounting:
+            except (NoAccounting, UnknownJob):
                 raise
             except BackendUnavailable:
                 time.sleep(RETRY_PAUSE_S)
@@ -55,6 +60,8 @@ class Client:
         output = process.run([os.path.join(self._directory, argv[0]), *argv[1:]], env)
         if output.status and "accounting storage is disabled" in output.stderr:
             raise NoAccounting("Slurm's accounting storage is disabled")
+        if output.status and "Invalid job id specified" in output.stderr and argv[0] == "squeue":
+            raise UnknownJob("squeue does not know the job")
         if any(words in output.stderr for words in _FAILED_QUERY):
             output = output._replace(status=output.status or 1)
         return output.checked()

@@ -20,8 +20,8 @@ _ACCOUNTING_COLUMNS = (
 )
 _USABLE_NODE_STATES = ("idle", "mixed", "allocated", "completing", "planned", "reserved", "blocked")
 
-# No ids are named, because squeue fails on a lone id that it has forgotten. --all brings hidden
-# partitions; without --local, a silent member of a federation would leave the listing short.
+# --all brings hidden partitions. Without --local, a silent member of a federation would leave the
+# listing short.
 SQUEUE = (
     "squeue",
     "--all",
@@ -94,6 +94,11 @@ class Record(NamedTuple):
         return "".join("|".join(row[: len(self.columns)]) + "\n" for row in rows)
 
 
+class Listing(NamedTuple):
+    rows: dict[str, Row]  # by batch id
+    others: int  # how many more there were
+
+
 def sacct(*selection: str) -> list[str]:
     columns = ",".join(_ACCOUNTING_COLUMNS)
     # --duplicates brings every row of an id, so that none of a resized job's is left out.
@@ -105,9 +110,10 @@ def with_ids(batch_ids: Iterable[str]) -> str:
     return "--jobs=" + ",".join(batch_ids)
 
 
-def parse_queue(text: str, wanted: Collection[str]) -> dict[str, Row]:
+def parse_queue(text: str, wanted: Collection[str]) -> Listing:
     rows = {}
-    for line in _lines("squeue", text, "JOBID|"):
+    lines = _lines("squeue", text, "JOBID|")
+    for line in lines:
         batch_id = line.partition("|")[0]
         if batch_id in wanted:
             cells = line.split("|", len(_QUEUE_COLUMNS) - 1)
@@ -115,7 +121,7 @@ def parse_queue(text: str, wanted: Collection[str]) -> dict[str, Row]:
                 # It is listed, whatever else is wrong with it.
                 cells = [batch_id, "unreadable", *[""] * (len(_QUEUE_COLUMNS) - 2)]
             rows[batch_id] = Row(*cells)
-    return rows
+    return Listing(rows, len(lines) - len(rows))
 
 
 def parse_accounting(text: str) -> dict[str, Record]:

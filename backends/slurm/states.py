@@ -39,6 +39,7 @@ _FINAL = {
     "PREEMPTED": Ending(Cause.EVICTED, "Job was pre-empted"),
     "DEADLINE": Ending(Cause.NEVER_STARTED, "Job could not be run before its deadline"),
 }
+FINAL_STATES = tuple(_FINAL)
 _OUT_OF_MEMORY_MARK = 125  # in the place of a signal
 # slurmd's own errors, from 4000 up, are stored as a wait status, and so look like these signals.
 _FIRST_LAUNCH_ERROR = 4000 & 0x7F
@@ -50,6 +51,12 @@ _LAUNCH_ERRORS = {
 
 def is_final(row: Row) -> bool:
     return row.state_name in _FINAL
+
+
+def has_exit_code(row: Row) -> bool:
+    """Whether the script exited by itself, with a code that fits the state."""
+    code, _ = fields.code_and_signal(row.exit_status)
+    return code is not None and (code == 0) == (row.state == "COMPLETED")
 
 
 def listed(row: Row) -> Listed:

@@ -1,5 +1,3 @@
-from types import SimpleNamespace
-
 import pytest
 
 from backends.base import (
@@ -10,22 +8,13 @@ from backends.base import (
     Listed,
     Node,
     NoRecord,
+    Provisional,
     State,
 )
-from backends.slurm import backend as backend_module
-from backends.slurm.backend import DATABASE_LAG_S, SlurmBackend
+from backends.slurm.backend import RECORD_WAIT_S, SlurmBackend
 
 NO_CONTROLLER = "slurm_load_jobs error: Unable to contact slurm controller (connect failure)\n"
 NO_DATABASE = "sacct: error: Problem talking to the database: Connection refused\n"
-AWAITED = Listed(State.ENDING, "waiting for slurmdbd's record")
-
-
-@pytest.fixture(autouse=True)
-def clock(monkeypatch):
-    """It stands just after the last recorded job ended."""
-    clock = SimpleNamespace(now=1798917830, time=lambda: clock.now)
-    monkeypatch.setattr(backend_module, "time", clock)
-    return clock
 
 
 def test_one_squeue_without_ids_and_sacct_in_chunks_for_the_ended_only(slurm):
@@ -38,8 +27,7 @@ def test_one_squeue_without_ids_and_sacct_in_chunks_for_the_ended_only(slurm):
     [squeue] = slurm.calls("squeue")
     assert "--jobs" not in squeue
     asked = [call.partition("--jobs=")[2].split(",") for call in slurm.calls("sacct")]
-    assert [len(batch_ids) for batch_ids in asked] == [1, 500, 500, 200]
-    assert asked[0] == ["4"]
+    assert [len(batch_ids) for batch_ids in asked] == [500, 500, 200]
 
 
 def test_live_jobs_need_no_database(slurm):
@@ -75,8 +63,7 @@ def test_a_complaint_about_slurm_conf_is_no_outage(slurm):
 
 
 @pytest.mark.parametrize("still_listed", [True, False])
-def test_a_database_that_is_down_is_an_outage(slurm, clock, still_listed):
-    clock.now += 86400
+def test_a_database_that_is_down_is_an_outage(slurm, still_listed):
     slurm.prints("sacct", "", NO_DATABASE, 1)
     if not still_listed:
         slurm.forget("squeue")
@@ -108,37 +95,28 @@ def test_without_a_database_nothing_is_waited_for(slurm, use_sacct):
     assert backend.check_accounting() == ""
 
 
-def test_the_controller_is_believed_once_the_database_has_trailed_too_long(slurm, clock):
-    slurm.forget("sacct")
-    assert slurm.answer("timeout-trapped") == AWAITED
-    clock.now += DATABASE_LAG_S
-    assert slurm.answer("timeout-trapped").limit is Limit.WALL
-
-
-def test_a_database_that_has_just_come_back_gets_time_to_catch_up(slurm, clock):
-    backend = slurm.backend()
-    clock.now += 86400
-    slurm.prints("sacct", "", NO_DATABASE, 1)
-    with pytest.raises(BackendUnavailable):
-        slurm.answer("exit0", backend)
-    slurm.forget("sacct")
-    assert slurm.answer("exit0", backend) == AWAITED
+def test_the_controllers_word_is_provisional_and_needs_no_database(slurm):
+    [answer] = slurm.backend().queue([slurm.job("timeout")]).values()
+    assert (answer.ending.limit, answer.wait_s) == (Limit.WALL, RECORD_WAIT_S)
+    assert slurm.calls("sacct") == []
 
 
 @pytest.mark.parametrize("slurm", ["22.05", "24.11"], indirect=True)
-def test_a_record_whose_batch_step_has_not_arrived_is_waited_for(slurm, clock):
+def test_a_record_whose_batch_step_has_not_arrived_is_provisional(slurm):
     slurm.prints("sacct", slurm.recorded("sacct-busy"))
-    assert slurm.answer("cancel-running") == AWAITED
     slurm.forget("squeue")
-    assert slurm.answer("cancel-running") is NoRecord.NOT_YET
-    clock.now += 3600
-    assert slurm.answer("cancel-running").cause is Cause.CANCELLED
+    answer = slurm.answer("cancel-running")
+    assert isinstance(answer, Provisional)
+    assert answer.ending.cause is Cause.CANCELLED
 
 
 def test_an_earlier_attempt_is_not_the_end(slurm):
     slurm.prints("sacct", slurm.recorded("sacct-busy"))
     slurm.edit("sacct", "10|REQUEUED", "10|NODE_FAIL")
-    assert slurm.answer("requeue") == AWAITED
+    backend = slurm.backend()
+    assert slurm.answer("requeue", backend) is NoRecord.NOT_YET
+    slurm.forget("squeue")
+    assert slurm.answer("requeue", backend) is NoRecord.NOT_YET
 
 
 def test_a_job_that_only_the_database_calls_live_has_no_record_yet(slurm):
@@ -149,7 +127,11 @@ def test_a_job_that_only_the_database_calls_live_has_no_record_yet(slurm):
 
 @pytest.mark.parametrize("other", [{"uid": 7002}, {"accepted_at": 1798917726 + 3600}])
 def test_another_jobs_record_is_refused_but_its_listing_counts(slurm, other):
-    assert slurm.answer("timeout-trapped", **other) is NoRecord.NOT_YET
+    answer = slurm.answer("timeout-trapped", **other)
+    if "uid" in other:
+        assert answer is NoRecord.NOT_YET
+    else:
+        assert (answer.ending, "clock skew" in answer.reason) == (None, True)
     slurm.moment("busy")
     assert slurm.answer("timeout-trapped", **other) == Listed(State.RUNNING)
 
@@ -159,7 +141,7 @@ def test_a_broken_row_affects_its_own_job_alone(slurm):
     slurm.edit("squeue", "|TimeLimit\n", "|a reason|with\nlines\n")
     slurm.edit("sacct", "\n5|FAILED|", "\n5|FAILED|extra|")
     assert slurm.answer("exit0") == Listed(State.UNKNOWN, "unreadable")
-    assert slurm.answer("sigkill") == AWAITED
+    assert slurm.answer("sigkill") is NoRecord.NOT_YET
     assert slurm.answer("timeout").limit is Limit.WALL
     assert slurm.answer("exit3").exit_code == 3
 
@@ -201,9 +183,13 @@ def test_node_states(slurm):
     assert [host for host, node in nodes.items() if node.usable] == ["node01", "a", "c"]
 
 
-@pytest.mark.parametrize(("text", "interval_s"), [("", 30), ("15", 15), ("0", 1)])
-def test_wakeupperiod(text, interval_s):
-    assert SlurmBackend({"slurm_wakeupperiod": text}).interval_s == interval_s
+@pytest.mark.parametrize(
+    ("text", "interval_s", "poll_s"),
+    [("", 30, 2), ("30", 30, 2), ("15", 15, 2), ("0", 1, 2), ("31", 31, None)],
+)
+def test_wakeupperiod(text, interval_s, poll_s):
+    backend = SlurmBackend({"slurm_wakeupperiod": text})
+    assert (backend.interval_s, backend.poll_s) == (interval_s, poll_s)
 
 
 @pytest.mark.parametrize(

@@ -13,7 +13,7 @@ STATES = st.sampled_from(["FAILED", "CANCELLED by 1", "CANCELLED by ", "NODE_FAI
 @given(STATES, st.lists(CELLS, max_size=20))
 def test_a_job_in_the_queue_is_found_whatever_its_row_holds(state, cells):
     table = "JOBID|STATE\n" + "|".join(["7", state, *cells]) + "\n77|RUNNING\n"
-    assert list(records.parse_queue(table, {"7", "8"})) == ["7"]
+    assert list(records.parse_queue(table, {"7", "8"}).rows) == ["7"]
 
 
 @given(STATES, st.lists(CELLS, min_size=18, max_size=18), st.lists(CELLS, min_size=17, max_size=21))

@@ -48,7 +48,8 @@ def test_every_ending(slurm, source):
     jobs = [slurm.job(case) for case in LINES]
     if source == "database":
         expected["cancel-held"] = expected["cancel-held"].partition(";")[0]
-    endings = backend.accounting(jobs) if source == "database" else backend.queue(jobs)
+    listing = {} if source == "database" else backend.queue(jobs)
+    endings = listing if source == "controller" else backend.accounting(jobs)
     assert {case: line(end).partition("; used")[0] for case, end in endings.items()} == expected
 
 

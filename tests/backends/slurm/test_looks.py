@@ -1,0 +1,107 @@
+"""Endings between passes."""
+
+import calendar
+import re
+import time
+from types import SimpleNamespace
+
+import pytest
+
+from backends.base import Limit
+from backends.slurm import database, looks
+
+EXIT0_ENDED_AT, LAST_ENDED_AT = 1798917732, 1798917824
+
+
+@pytest.fixture(autouse=True)
+def clock(monkeypatch):
+    clock = SimpleNamespace(now=EXIT0_ENDED_AT + 1, strftime=time.strftime, gmtime=time.gmtime)
+    clock.time = clock.monotonic = lambda: clock.now
+    for module in looks, database:
+        monkeypatch.setattr(module, "time", clock)
+    return clock
+
+
+def found(slurm, *cases, backend=None, crowd=0):
+    others = [slurm.job("exit0")._replace(grid_id="x", batch_id=str(100 + n)) for n in range(crowd)]
+    ended = (backend or slurm.backend()).poll([*map(slurm.job, cases), *others])
+    return {each.grid_id: each.ending for each in ended}
+
+
+def window_start(slurm):
+    text = re.search(r"--starttime=(\S+)", slurm.calls("sacct")[-1])[1]
+    return calendar.timegm(time.strptime(text, "%Y-%m-%dT%H:%M:%S"))
+
+
+@pytest.mark.parametrize("crowd", [0, 1000])
+def test_a_script_that_has_just_exited_costs_one_query(slurm, crowd):
+    endings = found(slurm, "exit0", "exit3", crowd=crowd)
+    assert (len(slurm.calls("sacct")), slurm.calls("squeue")) == (1, [])
+    assert endings == {case: slurm.answer(case) for case in ("exit0", "exit3")}
+
+
+@pytest.mark.parametrize("case", ["timeout", "node-fail", "preempted", "sigkill", "cancel-held"])
+def test_any_other_ending_needs_the_controllers_word(slurm, case):
+    assert found(slurm, case) == {case: slurm.answer(case)}
+    batch_id = slurm.job(case).batch_id
+    queue = re.sub(rf"\n{batch_id}\|\w+", f"\n{batch_id}|PENDING", slurm.recorded("squeue-ended"))
+    slurm.prints("squeue", queue)
+    assert found(slurm, case) == {}
+
+
+@pytest.mark.parametrize("why", ["RequeueExit", "RequeueExitHold", "old", "listed again"])
+def test_an_exit_is_not_the_end_of_a_job_that_has_been_requeued(slurm, clock, why):
+    slurm.edit("squeue", "\n4|FAILED|4294901756|7001|1798917726", "\n4|PENDING|1|7001|1798917730")
+    backend = slurm.backend()
+    if why == "old":
+        clock.now += 20
+    elif why == "listed again":
+        backend.queue([slurm.job("exit3")])
+    else:
+        slurm.edit("scontrol", f"{why:24}= (null)", f"{why} = 3")
+    assert found(slurm, "exit3", backend=backend) == {}
+
+
+def test_another_jobs_record_is_not_taken(slurm):
+    others = [slurm.job("exit0")._replace(uid=7002), slurm.job("exit3")._replace(accepted_at=2e9)]
+    assert slurm.backend().poll(others) == []
+
+
+def test_a_job_that_the_controller_has_forgotten_is_left_to_the_pass(slurm):
+    slurm.prints("squeue", "", "slurm_load_jobs error: Invalid job id specified\n", 1)
+    assert list(found(slurm, "timeout", "exit0")) == ["exit0"]
+    assert len(slurm.calls("squeue")) == 1
+
+
+def test_a_look_asks_the_controller_about_only_a_few(slurm):
+    found(slurm, "timeout", "node-fail", "preempted", "sigkill", "cancel-held", "deadline")
+    assert len(slurm.calls("squeue")) == 3
+
+
+def test_a_record_that_may_be_the_last_part_of_a_resized_job_is_asked_for_whole(slurm):
+    slurm.edit("sacct", "\n3.batch|", "\n3.0|")
+    found(slurm, "exit0", crowd=1000)
+    assert slurm.calls("sacct")[1].endswith("--jobs=3")
+
+
+@pytest.mark.parametrize("skew_s", [-200, 0, 200])
+def test_the_window_follows_the_records_and_moves_on_when_idle(slurm, clock, skew_s):
+    clock.now = LAST_ENDED_AT + skew_s
+    backend = slurm.backend()
+    starts = []
+    for _ in range(20):
+        found(slurm, backend=backend, crowd=1000)
+        starts.append(window_start(slurm) - LAST_ENDED_AT)
+        clock.now += 2
+    assert starts[0] < -5
+    assert -10 < starts[1] <= -5
+    assert 0 < starts[-1] < 30
+    assert starts == sorted(starts)
+
+
+def test_without_a_database_only_a_small_listing_is_asked_for(slurm):
+    backend = slurm.backend(slurm_use_sacct="no")
+    assert found(slurm, "timeout", backend=backend, crowd=1000) == {}
+    assert slurm.calls("squeue") == []
+    assert found(slurm, "timeout", backend=backend)["timeout"].limit is Limit.WALL
+    assert slurm.calls("sacct") == []
