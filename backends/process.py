@@ -18,8 +18,11 @@ from backends.base import QUERY_DEADLINE_S, BackendUnavailable, ConfigError
 T = TypeVar("T")
 
 _HANDLED_SIGNALS = (signal.SIGTERM, signal.SIGINT, signal.SIGHUP, signal.SIGALRM)
+MOST_OUTPUT_BYTES = 256 << 20
 # Children that were killed but have not gone: stuck in the kernel, or not ours to signal.
-_lingering: set[int] = set()
+_unreaped: set[int] = set()
+# Children that some thread is waiting for. A program's is negative, for its process group.
+_awaited: set[int] = set()
 
 
 class Output(NamedTuple):
@@ -71,8 +74,10 @@ def run(
             for _, writer in pipes:
                 os.close(writer)
         give_up_at = time.monotonic() + deadline_s
+        _awaited.add(-pid)
+        stack.callback(_awaited.discard, -pid)
         try:
-            stdout, stderr = _drain([reader for reader, _ in pipes], give_up_at)
+            stdout, stderr = _drain([reader for reader, _ in pipes], give_up_at, MOST_OUTPUT_BYTES)
             status = _wait(pid, give_up_at)
         except BaseException as error:
             with suppress(OSError):
@@ -80,6 +85,9 @@ def run(
             kill(pid)
             if isinstance(error, TimeoutError):
                 raise BackendUnavailable(f"{program} gave no answer in {deadline_s:g} s") from None
+            if isinstance(error, OverflowError):
+                most = f"{MOST_OUTPUT_BYTES >> 20} MiB"
+                raise BackendUnavailable(f"{program} printed more than {most}") from None
             raise
     return Output(program, status, stdout.decode(errors="replace"), stderr.decode(errors="replace"))
 
@@ -128,7 +136,10 @@ def calling(
     with ExitStack() as stack:
         stack.callback(os.close, reader)
         try:
-            stack.callback(kill, fork(answer, keep=[writer]))
+            pid = fork(answer, keep=[writer])
+            _awaited.add(pid)
+            stack.callback(kill, pid)
+            stack.callback(_awaited.discard, pid)
         except OSError as error:
             raise BackendUnavailable(f"cannot start a child to ask {what}: {error}") from None
         finally:
@@ -146,6 +157,8 @@ def fork(function: Callable[[], object], keep: Sequence[int]) -> int:
             try:
                 # The collector would copy every page of the parent, and close its files.
                 gc.freeze()
+                _unreaped.clear()
+                _awaited.clear()
                 signal.set_wakeup_fd(-1)
                 for number in _HANDLED_SIGNALS:
                     signal.signal(number, signal.SIG_DFL)
@@ -161,20 +174,35 @@ def fork(function: Callable[[], object], keep: Sequence[int]) -> int:
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
 
 
-def kill(pid: int) -> None:
-    """End a child of ours. One that does not go at once is collected by a later has_gone()."""
+def kill(pid: int, wait_s: float = 0.1) -> None:
+    """End a child of ours. One that does not go in time is collected by a later not_gone()."""
     with suppress(OSError):
         os.kill(pid, signal.SIGKILL)
-    try:
-        _wait(pid, time.monotonic() + 0.1)
-    except TimeoutError:
-        _lingering.add(pid)
-    has_gone(pid)
+    _unreaped.add(pid)
+    wait_until_gone([pid], wait_s)
 
 
-def has_gone(killed_pid: int) -> bool:
-    _lingering.difference_update([pid for pid in _lingering if os.waitpid(pid, os.WNOHANG)[0]])
-    return killed_pid not in _lingering
+def kill_all() -> None:
+    """Before exiting: end the children that other threads are waiting for."""
+    for pid in _awaited.copy():
+        with suppress(OSError):
+            os.kill(pid, signal.SIGKILL)
+
+
+def wait_until_gone(killed_pids: Sequence[int], wait_s: float = 0.1) -> None:
+    give_up_at = time.monotonic() + wait_s
+    while not_gone().intersection(killed_pids) and time.monotonic() < give_up_at:
+        time.sleep(0.001)
+
+
+def not_gone() -> set[int]:
+    """The children that have been killed and are still there."""
+    for pid in _unreaped.copy():
+        with suppress(ChildProcessError):  # another thread has collected it
+            if not os.waitpid(pid, os.WNOHANG)[0]:
+                continue
+        _unreaped.discard(pid)
+    return _unreaped.copy()
 
 
 def readable(descriptors: Sequence[int], timeout_s: float) -> list[int]:
@@ -185,7 +213,7 @@ def readable(descriptors: Sequence[int], timeout_s: float) -> list[int]:
     return [descriptor for descriptor, _ in poller.poll(max(timeout_s, 0) * 1000)]
 
 
-def _drain(readers: Sequence[int], give_up_at: float) -> list[bytearray]:
+def _drain(readers: Sequence[int], give_up_at: float, most: float = math.inf) -> list[bytearray]:
     received = {reader: bytearray() for reader in readers}
     still_open = list(readers)
     while still_open:
@@ -197,6 +225,8 @@ def _drain(readers: Sequence[int], give_up_at: float) -> list[bytearray]:
         for reader in ready:
             if chunk := os.read(reader, 1 << 16):
                 received[reader] += chunk
+                if len(received[reader]) > most:
+                    raise OverflowError
             else:
                 still_open.remove(reader)
     return list(received.values())

@@ -64,6 +64,9 @@ class Site:
         paths = dict.fromkeys(map(os.path.realpath, self._control_dirs or [self.arc.control_dir]))
         return [ControlDir(path, self.backend) for path in paths]
 
+    def control_at(self, path: str) -> ControlDir:
+        return next(control for control in self.controls if control.path == path)
+
     @property
     def interval_s(self) -> float:
         return self.settings.interval or self.backend.interval_s

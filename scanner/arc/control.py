@@ -4,9 +4,13 @@ from __future__ import annotations
 
 import os
 import sys
+from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 from backends.base import Backend, ConfigError, Job
+from scanner.arc import activity
+from scanner.arc.files import oddity
+from scanner.arc.overlap import Overlap
 from scanner.arc.times import parse_time
 
 # A-REX writes a few kB; the job's arguments make up most of a long one.
@@ -28,7 +32,7 @@ class JobFiles(NamedTuple):
         return self.stem + kind
 
     def has_result(self) -> bool:
-        return os.path.lexists(self.path("lrms_done"))
+        return _exists(self.path("lrms_done"))
 
 
 class Current(NamedTuple):
@@ -38,13 +42,23 @@ class Current(NamedTuple):
     local: bytes
 
 
+class Tracked(NamedTuple):
+    jobs: dict[str, Job]
+    unreadable: Mapping[str, OSError] = {}
+    skipped: Collection[str] = ()
+
+
 class ControlDir:
-    """The jobs of one batch system that we may handle: everybody's for root, else our own."""
+    """The jobs of one batch system that we may handle: everybody's for root, else our own.
+
+    A job whose files are missing or odd is not there. An error that may pass is raised.
+    """
 
     def __init__(self, path: str, backend: Backend) -> None:
         self.path = path
         self.processing = f"{path}/processing"
         self.lrms = backend.name
+        self.overlap = Overlap()
         self._lrms_value = backend.name.lower().encode()
         self._batch_id = backend.batch_id
         self._only_ids = backend.queue_needs_only_ids
@@ -57,23 +71,32 @@ class ControlDir:
 
     def tracked(self) -> dict[str, Job]:
         """The jobs that are INLRMS or CANCELING."""
-        jobs = (self._read(grid_id_of(name), name) for name in self.status_names())
-        return {job.grid_id: job for job in jobs if job}
+        jobs = self.overlap.map(self._read, self.status_names()).values()
+        return {job.grid_id: job for job in jobs if isinstance(job, Job)}
 
-    def to_ask_about(self) -> dict[str, Job]:
+    def to_ask_about(self, skip: Collection[str] = ()) -> Tracked:
         """The tracked jobs for Backend.queue(), and perhaps some that no longer are.
 
         One that an earlier call returned is not read again until forget() names it, so confirm
         a job with refresh() before acting on it.
         """
-        read = self._read_ids if self._only_ids else self._read
-        remembered, jobs = self._remembered, {}
+        remembered, jobs, unread, skipped, unreadable = self._remembered, {}, [], set(), {}
         for name in self.status_names():
             grid_id = grid_id_of(name)
-            if job := remembered.get(grid_id) or read(grid_id, name):
+            if grid_id in skip:
+                skipped.add(grid_id)
+            elif job := remembered.get(grid_id):
                 jobs[job.grid_id] = job
+            else:
+                unread.append(name)
+        read = self._read_ids if self._only_ids else self._read
+        for name, answer in self.overlap.map(read, unread).items():
+            if isinstance(answer, Job):
+                jobs[answer.grid_id] = answer
+            elif answer:
+                unreadable[grid_id_of(name)] = answer
         self._remembered = jobs.copy()
-        return jobs
+        return Tracked(jobs, unreadable, skipped)
 
     def forget(self, grid_id: str) -> None:
         self._remembered.pop(grid_id, None)
@@ -91,8 +114,17 @@ class ControlDir:
         return Current(job, files, has_result, local) if job and is_tracked else None
 
     def awaiting_result(self, job: Job) -> Current | None:
+        activity.touch(self.path)
         current = self.refresh(job.grid_id, job.batch_id)
         return None if current and current.has_result else current
+
+    def may_come_back(self, grid_id: str, batch_id: str) -> bool:
+        """For a job that a listing has missed: A-REX restarts, or was rewriting its .local."""
+        files = self.find(grid_id, ("restarting", "processing", "restarting"))
+        if files is None or read_state(files) not in _IS_CANCELLING or files.has_result():
+            return False
+        job = self.read_local(files)
+        return job is None or job.batch_id == batch_id
 
     def is_cancelling(self, grid_id: str) -> bool:
         files = self.find(grid_id, _STATE_DIRS[:1])
@@ -104,7 +136,7 @@ class ControlDir:
         for state_dir in state_dirs:
             for name in names:
                 status = f"{self.path}/{state_dir}/{name}"
-                if grid_id_of(name) == grid_id and os.path.lexists(status):
+                if grid_id_of(name) == grid_id and _exists(status):
                     return JobFiles(status, self._stem(grid_id, name))
         return None
 
@@ -139,16 +171,18 @@ class ControlDir:
             return f"{self.path}/job.{grid_id}."
         return f"{self.path}/jobs/{grid_id[:3]}/{grid_id[3:6]}/{grid_id[6:9]}/{grid_id[9:]}/"
 
-    def _read(self, grid_id: str, status_name: str) -> Job | None:
+    def _read(self, status_name: str) -> Job | None:
+        grid_id = grid_id_of(status_name)
         files = JobFiles(f"{self.processing}/{status_name}", self._stem(grid_id, status_name))
         cancelling = _IS_CANCELLING.get(read_state(files))
         return None if cancelling is None else self._read_local(grid_id, files.stem, cancelling)[0]
 
-    def _read_ids(self, grid_id: str, status_name: str) -> Job | None:
+    def _read_ids(self, status_name: str) -> Job | None:
         """A job's state and owner matter only once the batch system has stopped listing it."""
+        grid_id = grid_id_of(status_name)
         local = _read_start(self._stem(grid_id, status_name) + "local", _USUAL_LOCAL_BYTES)
         if len(local) == _USUAL_LOCAL_BYTES:
-            return self._read(grid_id, status_name)
+            return self._read(status_name)
         batch_id = self._batch_id(_value(b"\n" + local, b"\nlocalid=").decode("latin-1"))
         return Job(grid_id, batch_id, -1, -1, "", 0) if batch_id else None
 
@@ -160,7 +194,9 @@ class ControlDir:
                 local = b"\n" + os.read(descriptor, min(status.st_size, MOST_LOCAL_BYTES))
             finally:
                 os.close(descriptor)
-        except OSError:
+        except OSError as error:
+            error.filename = stem + "local"
+            oddity(error)
             return None, b""
         if self._only_uid and status.st_uid != self._only_uid:
             return None, b""
@@ -202,8 +238,21 @@ def _read_start(path: str, size: int) -> bytes:
             return os.read(descriptor, size)
         finally:
             os.close(descriptor)
-    except OSError:
+    except OSError as error:
+        error.filename = path
+        oddity(error)
         return b""
+
+
+def _exists(path: str) -> bool:
+    try:
+        os.lstat(path)
+    except OSError as error:
+        oddity(error)
+        return False
+    except ValueError:  # a NUL, in an id from outside
+        return False
+    return True
 
 
 def _value(local: bytes, key: bytes) -> bytes:

@@ -9,10 +9,13 @@ from collections.abc import Sequence
 from backends.base import Job
 from backends.text import one_line, printable
 from scanner.arc.control import JobFiles
-from scanner.arc.files import open_regular, put_block
+from scanner.arc.files import oddity, open_regular, write_all
 from scanner.verdict import Verdict, shares
 
 MOST_RECORD_CHARACTERS = 500_000
+# More than the longest block that we write, so that one from an earlier try is always found.
+_BLOCK_SEARCH_BYTES = 8 << 20
+_TAKEN = re.compile(rb"\n\d{4}-\d\d-\d\dT\S+ Job state change \S+ -> FINISH.*\n")
 
 # Lines that would pass for ours, for a marker or for A-REX's.
 _OFFICIAL = r"scan-\S+-job:|-{5}|\d{4}-\d\d-\d\dT"
@@ -60,11 +63,15 @@ class ErrorsFile:
         self.append([line], sync=False)
 
     def append(self, block: list[str], sync: bool = True) -> None:
+        """An odd file, such as a link, is left as it is."""
         path, flags = self._files.path("errors"), os.O_RDWR | os.O_APPEND | os.O_CREAT
-        with open_regular(path, flags) as (descriptor, status):
-            if not status.st_size and status.st_uid != self._job.uid:
-                os.fchown(descriptor, self._job.uid, self._job.gid)
-            put_block(descriptor, status.st_size, block, sync)
+        try:
+            with open_regular(path, flags) as (descriptor, status):
+                if not status.st_size and status.st_uid != self._job.uid:
+                    os.fchown(descriptor, self._job.uid, self._job.gid)
+                _put_block(descriptor, status.st_size, block, sync)
+        except OSError as error:
+            oddity(error)
 
     def _marked(self, title: str, lines: list[str]) -> list[str]:
         title = one_line(title)
@@ -78,3 +85,33 @@ class ErrorsFile:
 def _quoted(text: str, misleading: re.Pattern[str]) -> list[str]:
     text = printable(text).rstrip("\n")
     return [misleading.sub("\n| ", "\n" + text)[1:]] if text else []
+
+
+def _find_block(descriptor: int, size: int, first_line: str) -> tuple[int, bytes]:
+    """Where a block of ours starts, even a torn one, and the bytes from there on."""
+    marker = first_line.encode() + b"\n"
+    start = max(size - _BLOCK_SEARCH_BYTES, 0)
+    tail = os.pread(descriptor, size - start, start)
+    # A block that A-REX has acted on stays: `arcresume` can bring its batch id back.
+    taken = max((each.end() for each in _TAKEN.finditer(tail)), default=0)
+    start, tail = start + taken, tail[taken:]
+    found = (b"\n" + tail).find(b"\n" + marker)
+    if found < 0:
+        last_line = tail.rfind(b"\n") + 1
+        found = last_line if marker.startswith(tail[last_line:]) else len(tail)
+    return start + found, tail[found:]
+
+
+def _put_block(descriptor: int, size: int, lines: list[str], sync: bool) -> None:
+    """Append lines, in place of any earlier try. The first and last are markers."""
+    block = "\n".join([*lines, ""]).encode(errors="replace")
+    start, earlier = _find_block(descriptor, size, lines[0])
+    if not earlier.startswith(block):
+        # What others have added since that try is kept.
+        since = earlier.partition(f"\n{lines[-1]}\n".encode())[2]
+        if earlier:
+            os.ftruncate(descriptor, start)
+        line_is_open = start and os.pread(descriptor, 1, start - 1) != b"\n"
+        write_all(descriptor, (b"\n" if line_is_open else b"") + block + since)
+    if sync:
+        os.fdatasync(descriptor)

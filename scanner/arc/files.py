@@ -8,15 +8,39 @@ import stat
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 
+from scanner.arc import activity
+
 # Of a longer file than twice this, only the head and the tail are read.
 EXCERPT_BYTES = 256 << 10
-# More than the longest block that we write, so that one from an earlier try is always found.
-_BLOCK_SEARCH_BYTES = 8 << 20
+# What is wrong with the file itself, and will stay wrong. Any other error may pass.
+_ODD_FILE = {
+    errno.ENOENT,
+    errno.ENOTDIR,
+    errno.EISDIR,
+    errno.ELOOP,
+    errno.ENXIO,
+    errno.EINVAL,
+    errno.EACCES,
+    errno.EPERM,
+    errno.ENAMETOOLONG,
+    errno.EFBIG,
+    errno.ETXTBSY,
+    errno.ESPIPE,
+}
+
+
+def oddity(error: OSError) -> str:
+    """What is wrong with a file that will stay so. An error that may pass is raised again."""
+    if error.errno not in _ODD_FILE:
+        raise error
+    is_irregular = error.errno in (errno.ELOOP, errno.ENXIO)
+    return "Not a regular file" if is_irregular else str(error.strerror)
 
 
 @contextmanager
 def open_regular(path: str, flags: int = os.O_RDONLY) -> Iterator[tuple[int, os.stat_result]]:
     """Never follows a link, and never waits for the other end of a FIFO."""
+    activity.touch(path)
     descriptor = os.open(path, flags | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY, 0o600)
     try:
         status = os.fstat(descriptor)
@@ -39,37 +63,13 @@ def excerpt(descriptor: int, size: int) -> str:
 
 
 def read_excerpt(path: str) -> str:
-    """The text of a file, or nothing if it is missing."""
-    with suppress(FileNotFoundError), open_regular(path) as (descriptor, status):
-        return excerpt(descriptor, status.st_size)
-    return ""
-
-
-def find_block(descriptor: int, size: int, first_line: str) -> tuple[int, bytes]:
-    """Where a block of ours starts, even a torn one, and the bytes from there on."""
-    marker = first_line.encode() + b"\n"
-    start = max(size - _BLOCK_SEARCH_BYTES, 0)
-    tail = os.pread(descriptor, size - start, start)
-    found = (b"\n" + tail).find(b"\n" + marker)
-    if found < 0:
-        last_line = tail.rfind(b"\n") + 1
-        found = last_line if marker.startswith(tail[last_line:]) else len(tail)
-    return start + found, tail[found:]
-
-
-def put_block(descriptor: int, size: int, lines: list[str], sync: bool = True) -> None:
-    """Append lines, in place of any earlier try. The first and last are markers."""
-    block = "\n".join([*lines, ""]).encode(errors="replace")
-    start, earlier = find_block(descriptor, size, lines[0])
-    if not earlier.startswith(block):
-        # What others have added since that try is kept.
-        since = earlier.partition(f"\n{lines[-1]}\n".encode())[2]
-        if earlier:
-            os.ftruncate(descriptor, start)
-        line_is_open = start and os.pread(descriptor, 1, start - 1) != b"\n"
-        write_all(descriptor, (b"\n" if line_is_open else b"") + block + since)
-    if sync:
-        os.fdatasync(descriptor)
+    """The text of a file, or nothing if it is missing or odd."""
+    try:
+        with open_regular(path) as (descriptor, status):
+            return excerpt(descriptor, status.st_size)
+    except OSError as error:
+        oddity(error)
+        return ""
 
 
 def put_whole(path: str, content: str) -> None:

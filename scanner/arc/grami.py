@@ -15,10 +15,7 @@ _QUOTING = re.compile(r"""'([^']*)'|"([^"\n]*)"|\\(.)""")
 
 
 def read_grami(files: JobFiles) -> dict[str, str]:
-    try:
-        return parse_grami(read_excerpt(files.path("grami")))
-    except OSError:
-        return {}
+    return parse_grami(read_excerpt(files.path("grami")))
 
 
 def parse_grami(text: str) -> dict[str, str]:

@@ -1,6 +1,7 @@
 """The only module that touches a job's session files, always with its owner's identity.
 
 Any call can hang with its filesystem, so a scanner makes them in a worker (scanner.passes.workers).
+An error that may pass is raised; one that will stay is returned as a problem.
 """
 
 from __future__ import annotations
@@ -8,31 +9,20 @@ from __future__ import annotations
 import errno
 import os
 import pwd
-import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
-from functools import lru_cache
 from typing import NamedTuple
 
-from backends.base import ConfigError, Job
-from scanner.arc import diag_file
-from scanner.arc.files import excerpt, open_regular
+from backends.base import CLOCK_SKEW_S, ConfigError, Job
+from scanner.arc import activity, diag_file
+from scanner.arc.files import excerpt, oddity, open_regular
 
-# What is wrong with the file itself, and will stay wrong. Any other error, such as a full disk
-# or a failing server, is raised, and the job is tried again.
-_ODD_FILE = {
-    errno.ENOENT,
-    errno.ENOTDIR,
-    errno.EISDIR,
-    errno.ELOOP,
-    errno.ENXIO,
-    errno.EINVAL,
-    errno.EACCES,
-    errno.EPERM,
-    errno.ENAMETOOLONG,
-    errno.EFBIG,
-    errno.ETXTBSY,
-}
+# By uid. A worker is told them, so that the directory service is asked once for all workers.
+_groups: dict[int, list[int] | None] = {}
+
+
+class RootAway(OSError):
+    """The whole session root is not mounted, or its server fails."""
 
 
 class SessionFile(NamedTuple):
@@ -42,7 +32,7 @@ class SessionFile(NamedTuple):
 
 
 def read(job: Job, *paths: str) -> list[SessionFile]:
-    with _as_owner(job):
+    with as_owner(job):
         return [_read(path) for path in paths]
 
 
@@ -64,7 +54,7 @@ def returned_diag_paths(job: Job) -> tuple[str, ...]:
 
 def read_diag(job: Job) -> SessionFile:
     """Without any block of ours."""
-    with _as_owner(job):
+    with as_owner(job):
         return _read(f"{job.session_dir}.diag", is_diag=True)
 
 
@@ -72,30 +62,79 @@ def append_to_diag(job: Job, lines: list[str]) -> str:
     """Returns why the file can never take them, or nothing."""
     flags = os.O_RDWR | os.O_CREAT
     try:
-        with _as_owner(job), open_regular(f"{job.session_dir}.diag", flags) as (descriptor, status):
+        with as_owner(job), open_regular(f"{job.session_dir}.diag", flags) as (descriptor, status):
             diag_file.complete(descriptor, status, lines)
     except OSError as error:
-        return _odd_file_problem(error)
+        return oddity(error)
     return ""
 
 
 def remove_returned_diags(job: Job) -> None:
-    with _as_owner(job):
+    with as_owner(job):
         for path in returned_diag_paths(job):
             with suppress(OSError):
+                activity.touch(path)
                 os.unlink(path)
+
+
+def check_directory(job: Job) -> None:
+    """A-REX keeps a job's directory until the result: if we cannot see it, that may pass."""
+    with as_owner(job):
+        activity.touch(job.session_dir)
+        os.lstat(job.session_dir)
+
+
+def check_root(job: Job) -> None:
+    root = job.session_root or "/"
+    try:
+        with as_owner(job):
+            activity.touch(root)
+            os.statvfs(root)  # unlike stat, it is not answered from a cache
+            activity.touch(job.session_dir)
+            if os.path.lexists(job.session_dir) or _has_older_entries(job, root):
+                return
+    except PermissionError:
+        return
+    except OSError as error:
+        raise RootAway(error.errno, error.strerror, root) from None
+    raise RootAway(errno.ENOENT, "it holds nothing from the job's time; is it mounted?", root)
+
+
+def look_up_groups(job: Job) -> list[int] | None:
+    """None for an account without an entry: a pool's, or the directory service is down."""
+    try:
+        account = pwd.getpwuid(job.uid)
+    except KeyError:
+        return None
+    return os.getgrouplist(account.pw_name, account.pw_gid)
+
+
+def use_groups(job: Job, groups: list[int] | None) -> None:
+    _groups[job.uid] = groups
 
 
 def stream(job: Job, path: str) -> Iterator[bytes]:
     """A whole file, in pieces, for an operator's command."""
     with ExitStack() as stack:
         try:
-            with _as_owner(job):
+            with as_owner(job):
                 descriptor, status = stack.enter_context(open_regular(path))
         except OSError as error:
             raise ConfigError(f"the job's owner cannot read {path}: {error.strerror}") from None
         for offset in range(0, status.st_size, 1 << 20):
             yield os.pread(descriptor, 1 << 20, offset)
+
+
+def _has_older_entries(job: Job, root: str) -> bool:
+    """A-REX goes on making new jobs' directories in a bare mount point."""
+    with os.scandir(root) as entries:
+        for entry in entries:
+            activity.touch(root)
+            with suppress(FileNotFoundError):
+                changed_at = entry.stat(follow_symlinks=False).st_mtime
+                if changed_at < (job.submitted_by or job.accepted_at) + CLOCK_SKEW_S:
+                    return True
+    return False
 
 
 def _read(path: str, is_diag: bool = False) -> SessionFile:
@@ -108,26 +147,18 @@ def _read(path: str, is_diag: bool = False) -> SessionFile:
     except FileNotFoundError:
         return SessionFile()
     except OSError as error:
-        return SessionFile(problem=_odd_file_problem(error))
-
-
-def _odd_file_problem(error: OSError) -> str:
-    if error.errno not in _ODD_FILE:
-        raise error
-    return (
-        "Not a regular file" if error.errno in (errno.ELOOP, errno.ENXIO) else str(error.strerror)
-    )
+        return SessionFile(problem=oddity(error))
 
 
 @contextmanager
-def _as_owner(job: Job) -> Iterator[None]:
+def as_owner(job: Job) -> Iterator[None]:
     """Only the effective ids change, so that the owner cannot stop or trace this process."""
     if os.geteuid() != 0:
         yield
         return
     our_groups, our_gid = os.getgroups(), os.getegid()
     try:
-        os.setgroups(_groups(job.uid, job.gid, minute=int(time.monotonic() // 60)))
+        os.setgroups(_groups.get(job.uid) or look_up_groups(job) or [job.gid])
         os.setegid(job.gid)
         os.seteuid(job.uid)
         yield
@@ -135,13 +166,3 @@ def _as_owner(job: Job) -> Iterator[None]:
         os.seteuid(0)
         os.setegid(our_gid)
         os.setgroups(our_groups)
-
-
-@lru_cache(maxsize=1024)
-def _groups(uid: int, gid: int, minute: int) -> list[int]:
-    """`minute` lets an answer expire. A pool account may have no entry at all."""
-    try:
-        account = pwd.getpwuid(uid)
-    except KeyError:
-        return [gid]
-    return os.getgrouplist(account.pw_name, account.pw_gid)

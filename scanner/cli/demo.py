@@ -17,7 +17,7 @@ from backends.commands import Command, Context, Report, Table
 from scanner.arc.times import format_time
 from scanner.log import Log
 from scanner.passes.apply import apply
-from scanner.passes.finish import Finisher
+from scanner.passes.finisher import Finisher
 from scanner.passes.observer import Observers
 from scanner.passes.survey import survey
 from scanner.site import Site
@@ -120,7 +120,8 @@ def _scan(site: Site) -> None:
     log = _Silence("demo")
     with closing(Finisher(site, log, Observers([], log))) as finisher:
         apply(site, survey(site, site.controls), finisher, log)
-        finisher.workers.finish()
+        finisher.dispatcher.finish()
+    finisher.release_locks()
 
 
 def _result(root: Path, job: _DemoJob) -> str | None:

@@ -6,8 +6,8 @@ from backends.commands import Report
 from scanner.log import Log
 from scanner.passes.apply import log_findings
 from scanner.passes.foresee import foresee
-from scanner.passes.judge import Result
 from scanner.passes.observer import summary_of
+from scanner.passes.standings import Due
 from scanner.passes.survey import survey
 from scanner.site import Site
 
@@ -20,14 +20,14 @@ def dry_run(site: Site) -> Report:
         for job in found.overdue:
             log.say(f"{job.grid_id} {job.batch_id} would be removed: it is held too long")
         for grid_id, result in sorted(foresee(site, found).items()):
-            if not isinstance(result, Result):
-                log.say(f"{grid_id} would be left for a later pass: {result}")
-                continue
             batch_id, judgement = result.job.batch_id, result.judgement
             line, diag = judgement.verdict.line, judgement.diag_block[1:-1]
             ids = {"control_dir": found.control.path, "grid_id": grid_id, "batch_id": batch_id}
             data.append({**ids, "lrms_done": line, "diag": diag, "notes": judgement.notes})
             details = [f"lrms_done: {line}", *(f"diag: {each}" for each in diag), *judgement.notes]
             shown.append("\n  ".join([f"{grid_id} ({batch_id})", *details]))
+        for due in found.of_kind(Due):
+            if due.obstacle:
+                log.say(f"{due.job.grid_id} would be left for a later pass: {due.obstacle}")
     summary = summary_of(surveys, 0, 0)
     return Report({"results": data, "jobs": summary.jobs}, shown, status=1 if summary.outage else 0)

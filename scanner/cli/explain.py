@@ -17,7 +17,8 @@ from scanner.arc import past_jobs
 from scanner.cli.tables import labelled
 from scanner.history.rows import ResultRow
 from scanner.history.store import Store
-from scanner.passes.standings import ENDED, Awaiting, Written, state_of
+from scanner.passes.attempt import wait_left_s
+from scanner.passes.standings import ENDED, Awaiting, Due, Written, state_of
 from scanner.reports.daemons import is_resident
 from scanner.reports.explain import Explanation, explain
 from scanner.site import Site
@@ -106,7 +107,11 @@ def _verdict_lines(outcome: ResultRow, is_written: bool) -> Iterator[tuple[str, 
 def _next(site: Site, known: Explanation) -> str:
     """What the job is waiting for."""
     job, standing, control, settings = known.job, known.standing, site.controls[0], site.settings
-    if job is None or known.arex_state not in past_jobs.IN_BATCH_SYSTEM or known.trouble:
+    if (
+        job is None
+        or known.arex_state not in past_jobs.IN_BATCH_SYSTEM
+        or not (standing or known.outcome)
+    ):
         return ""
     if isinstance(standing, Listed):
         if standing.state is not State.HELD:
@@ -118,6 +123,9 @@ def _next(site: Site, known: Explanation) -> str:
         return f"{seen}It stays until somebody releases or removes it."
     if standing is None or isinstance(standing, Written):
         return "A-REX has yet to take the result. If that lasts, run `arcscan doctor`."
+    if isinstance(standing, Due) and standing.obstacle:
+        left = span(wait_left_s(site, standing, standing.obstacle.trouble))
+        return f"It waits ({standing.obstacle}). In {left} it is finished from what is known."
     if is_resident(control) is False:
         return "A scanner's pass finishes it, but no resident one runs. Run `arcscan doctor`."
     if isinstance(standing, Awaiting):

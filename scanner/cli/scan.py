@@ -8,7 +8,6 @@ import os
 import signal
 import sys
 from collections.abc import Sequence
-from contextlib import closing
 from functools import partial
 
 from backends.text import duration_argument, parse_duration
@@ -53,8 +52,8 @@ def argument_parser(program: str) -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog=program,
         description="Tell A-REX when and how each of its jobs has ended. Resident by default.",
-        epilog="--once exits with 0, with 1 if the batch system gave no answer, "
-        "or with 2 for bad usage or configuration.",
+        epilog="--once exits with 0, with 1 if the batch system gave no answer or a fault "
+        "left a job unfinished, or with 2 for bad usage or configuration.",
     )
     add = parser.add_argument
     add("control_dirs", metavar="CONTROL_DIR", nargs="*", help="default: the configured one")
@@ -90,17 +89,9 @@ def _run(site: Site, args: argparse.Namespace) -> int:
         # A pass makes no garbage worth looking for, and looking costs a tenth of it.
         gc.disable()
         signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))
-        return scan_once(site)
+        from scanner.service.scanner import scan_once
+
+        return 0 if scan_once(site) else 1
     from scanner.service.resident import serve
 
     return serve(site, args.daemon, args.pidfile)
-
-
-def scan_once(site: Site) -> int:
-    from scanner.service.running import Running
-
-    with closing(Running(site, resident=False)) as running:
-        running.finisher.workers.start()
-        summary = running.full_pass(site.controls)
-        running.finisher.workers.finish()
-    return 1 if summary.outage else 0

@@ -2,34 +2,49 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Sequence
 from typing import cast
 
 from backends.base import BackendUnavailable, Removes, State
+from scanner.arc.control import ControlDir
 from scanner.arc.errors_file import ErrorsFile
 from scanner.log import Log
-from scanner.passes.finish import Finisher
-from scanner.passes.ledger import key_of, ledger_path, save_ledger
+from scanner.passes.finisher import Finisher, Setback
+from scanner.passes.ledger import Key, Memo, key_of, ledger_path, load_ledger, save_ledger, to_keep
 from scanner.passes.standings import Awaiting, Survey, Written, no_answer
 from scanner.site import Site
 
 
 def apply(site: Site, surveys: Sequence[Survey], finisher: Finisher, log: Log) -> None:
-    """The results are queued, and are written as the finisher is driven."""
+    """The results are only queued here: the finisher's workers write them."""
     log_findings(surveys, log)
     for found in surveys:
-        for due in found.to_finish():
-            finisher.finish(found.control, due)
-        for written in found.of_kind(Written):
-            finisher.hand_over_again(found.control, written.job)
+        finisher.finish(found.control, found.to_finish())
     for found in surveys:
+        if not found.outage:
+            finisher.hand_over_again(found.control, [each.job for each in found.of_kind(Written)])
+        if found.ledger.problem:
+            continue
         _report_holds(found, finisher, log)
         if found.overdue:
-            _remove_overdue(site, found, log)
-        if found.ledger.needs_saving or found.next_memos != found.ledger.memos:
-            with finisher.locked(found.control, ledger_path(found.control)) as ours:
-                if ours:
-                    save_ledger(found.control, found.next_memos)
+            _remove_overdue(site, found, finisher, log)
+        if found.overdue or found.ledger.needs_saving or found.next_memos != found.ledger.memos:
+            _save(found.control, found.next_memos, finisher, log)
+
+
+def record_setbacks(finisher: Finisher, log: Log) -> list[Setback]:
+    """Put what has blocked the workers since the last call into the ledger, and return it."""
+    setbacks = [finisher.setbacks.popleft() for _ in range(len(finisher.setbacks))]
+    for control in {each.control for each in setbacks}:
+        ledger = load_ledger(control)
+        memos = dict(ledger.memos)
+        for setback in (each for each in setbacks if each.control is control):
+            key = key_of(setback.due.job)
+            memos[key] = _blocked(memos.get(key, Memo()), setback)
+        if memos != ledger.memos and not ledger.problem:
+            _save(control, memos, finisher, log)
+    return setbacks
 
 
 def log_findings(surveys: Sequence[Survey], log: Log) -> None:
@@ -38,33 +53,70 @@ def log_findings(surveys: Sequence[Survey], log: Log) -> None:
     else:
         log.resolved("outage", "the batch system answers again")
     for found in surveys:
-        odd = [entry.reason for entry in found.listed_counts() if entry.state is State.UNKNOWN]
-        for state in odd:
+        for state in {e.reason for e in found.listed_counts() if e.state is State.UNKNOWN}:
             log.trouble(f"state {state}", f"keeping jobs in the unknown state {state}")
         for each in found.of_kind(Awaiting):
             if each.reason:
                 name = f"{each.job.grid_id} {each.job.batch_id}"
                 log.trouble(f"record {name}", f"{name} waits: {each.reason}")
+        for grid_id, obstacle in found.unreadable.items():
+            log.trouble(grid_id, f"{grid_id} will be tried again: {obstacle}")
+        if problem := found.ledger.problem:
+            log.trouble(problem, f"only jobs that have their record are finished: {problem}")
+
+
+def _blocked(memo: Memo, setback: Setback) -> Memo:
+    now = time.monotonic()
+    is_same = memo.obstacle and memo.obstacle.trouble is setback.obstacle.trouble
+    if memo.gone_since is None:
+        memo = memo._replace(gone_since=now, waiting_since=now)
+    return memo._replace(
+        ending=to_keep(setback.due.ending),
+        obstacle=setback.obstacle,
+        blocked_since=memo.blocked_since if is_same else now,
+    )
 
 
 def _report_holds(found: Survey, finisher: Finisher, log: Log) -> None:
-    control = found.control
-    for job in found.new_holds:
-        memo = found.next_memos.pop(key_of(job))
-        with finisher.locked(control, job.grid_id) as ours:
-            if ours and (current := control.refresh(job.grid_id, job.batch_id)):
-                ErrorsFile(control.lrms, current.job, current.files).note_hold(memo.hold_reason)
-                log.say(f"{job.grid_id} {job.batch_id} is held: {memo.hold_reason}")
-                found.next_memos[key_of(job)] = memo
+    control, locks = found.control, finisher.locks[found.control]
+    jobs = {job.grid_id: job for job in found.new_holds}
+
+    def report(grid_id: str) -> bool:
+        job, reason = jobs[grid_id], found.next_memos[key_of(jobs[grid_id])].hold_reason
+        with locks.claim(grid_id) as ours:
+            current = control.refresh(grid_id, job.batch_id) if ours else None
+            if current:
+                ErrorsFile(control.lrms, current.job, current.files).note_hold(reason)
+                log.say(f"{grid_id} {job.batch_id} is held: {reason}")
+            return bool(current)
+
+    for grid_id, reported in control.overlap.map(report, jobs).items():
+        if isinstance(reported, OSError):
+            log.trouble(grid_id, f"{grid_id} is held, and its errors file says nothing: {reported}")
+        if reported is not True:
+            del found.next_memos[key_of(jobs[grid_id])]
 
 
-def _remove_overdue(site: Site, found: Survey, log: Log) -> None:
-    longest_s = site.settings.remove_held_after or 0
+def _remove_overdue(site: Site, found: Survey, finisher: Finisher, log: Log) -> None:
+    """They are marked first, since a job's end may be known before the removal returns."""
+    memos, longest_s = found.next_memos, site.settings.remove_held_after or 0
+    memos.update({key: memos[key]._replace(removed=True) for key in map(key_of, found.overdue)})
+    _save(found.control, memos, finisher, log)
     try:
         declined = cast(Removes, site.backend).remove_held(found.overdue, longest_s) or ()
+        log.resolved("removal")
     except BackendUnavailable as error:
+        declined = found.overdue
         log.trouble("removal", f"cannot remove the jobs that are held too long: {error}")
-        return
-    log.resolved("removal")
-    for key in set(map(key_of, found.overdue)) - set(map(key_of, declined)):
-        found.next_memos[key] = found.next_memos[key]._replace(removed=True)
+    memos.update({key: memos[key]._replace(removed=False) for key in map(key_of, declined)})
+
+
+def _save(control: ControlDir, memos: dict[Key, Memo], finisher: Finisher, log: Log) -> None:
+    path = ledger_path(control)
+    try:
+        with finisher.locks[control].claim(path) as ours:
+            if ours:
+                save_ledger(control, memos)
+        log.resolved(path)
+    except OSError as error:
+        log.trouble(path, f"cannot write {path}: {error.strerror}")

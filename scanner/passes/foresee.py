@@ -4,45 +4,47 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from contextlib import closing
-from functools import partial
 from typing import Any
 
-from backends.base import Job
-from scanner.passes.judge import Case, Result, judge
+from scanner.arc.control import ControlDir
+from scanner.passes.attempt import Attempt, Waits
+from scanner.passes.dispatcher import Dispatcher, Task, Turn
+from scanner.passes.judge import Result, judge
+from scanner.passes.ledger import Obstacle
 from scanner.passes.standings import Due, Survey
-from scanner.passes.workers import Steps, Workers
 from scanner.site import Site
 
 
-def foresee(
-    site: Site, found: Survey, wanted: Callable[[Due], bool] = lambda due: True
-) -> dict[str, Result | OSError]:
-    """By grid id. A job that awaits its record but would be finished becomes due in the survey."""
-    dues = {due.job.grid_id: due for due in found.to_finish() if wanted(due)}
-    cases = [
-        Case(due, current, type(site.backend), site.default_memory_mb)
-        for due in dues.values()
-        if (current := found.control.awaiting_result(due.job))
-    ]
-    answers = in_workers((case.due.job, partial(judge, case, write=False)) for case in cases)
-    answers = {grid_id: answer for grid_id, answer in answers.items() if answer}
-    found.over.update({grid_id: dues[grid_id] for grid_id in answers})
-    return answers
+def foresee(site: Site, found: Survey, dues: Iterable[Due] | None = None) -> dict[str, Result]:
+    """By grid id. The survey is brought up to date with what the jobs' files show."""
+    tried = {due.job.grid_id: due for due in (found.to_finish() if dues is None else dues)}
+    results = {}
+    for grid_id, reply in in_workers(site, found.control, _judge, tried.values()).items():
+        if isinstance(reply, Result):
+            results[grid_id] = reply
+            found.over[grid_id] = tried[grid_id]._replace(obstacle=None)
+        elif isinstance(reply, Obstacle) and not tried[grid_id].only_if:
+            found.over[grid_id] = tried[grid_id]._replace(obstacle=reply)
+    return results
 
 
-def in_workers(calls: Iterable[tuple[Job, Callable[[], Any]]]) -> dict[str, Any]:
-    """By grid id, what each call returned or raised. They may touch session files, and hang."""
-    answers: dict[str, Any] = {}
+def in_workers(
+    site: Site, control: ControlDir, step: Callable[[Site, Attempt], Any], dues: Iterable[Due]
+) -> dict[str, Any]:
+    """By grid id, what the step returned, or an Obstacle. It may touch session files, and hang."""
+    replies: dict[str, Any] = {}
 
-    def steps(job: Job, call: Callable[[], Any]) -> Steps:
-        try:
-            answers[job.grid_id] = yield call
-        except OSError as error:
-            answers[job.grid_id] = error
+    def keep(attempt: Attempt, reply: Any) -> None:
+        replies[attempt.due.job.grid_id] = reply
 
-    with closing(Workers()) as workers:
-        for job, call in calls:
-            answers[job.grid_id] = TimeoutError(f"{job.session_dir} gave no answer")
-            workers.add(job.grid_id, job, steps(job, call))
-        workers.finish()
-    return answers
+    with closing(Dispatcher(site)) as dispatcher:
+        for due in dues:
+            dispatcher.add(Task(step, Attempt(control.path, due), keep), Turn.PASS)
+        dispatcher.finish()
+    return replies
+
+
+def _judge(site: Site, attempt: Attempt) -> Result | None:
+    due = attempt.due
+    current = site.control_at(attempt.control_path).awaiting_result(due.job)
+    return current and judge(site, due, current, Waits(site, due), write=False)

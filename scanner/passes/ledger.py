@@ -38,7 +38,7 @@ class Obstacle(NamedTuple):
     trouble: Trouble
     reason: str
     place: str = ""
-    hung_on: tuple[str, ...] = ()  # every path that has given no answer
+    hung: bool = False
 
     def __str__(self) -> str:
         return f"{self.place}: {self.reason}" if self.place else self.reason
@@ -75,6 +75,7 @@ class Key(NamedTuple):
 class Ledger(NamedTuple):
     memos: dict[Key, Memo]
     needs_saving: bool = False  # even if nothing changes
+    problem: str = ""  # why it cannot be read for now; it must not be replaced then
 
 
 _INSTANTS = ("held_since", "gone_since", "waiting_since", "blocked_since")
@@ -83,7 +84,7 @@ _NUMBER, _NAMES = float, tuple[str, ...]
 _FIELDS: dict[type, dict[str, Any]] = {
     Memo: dict.fromkeys([*_INSTANTS, "waited_s"], _NUMBER)
     | {"hold_reason": str, "removed": bool, "ending": Ending, "obstacle": Obstacle},
-    Obstacle: {"trouble": Trouble, "reason": str, "place": str, "hung_on": _NAMES},
+    Obstacle: {"trouble": Trouble, "reason": str, "place": str, "hung": bool},
     Ending: dict.fromkeys(["words", "hold_reason", "record"], str)
     | {"cause": Cause, "exit_code": int, "signal": int, "limit": Limit}
     | {"limits": Limits, "usage": Usage, "wrapper_decides": WrapperDecides},
@@ -109,7 +110,7 @@ def ledger_path(control: ControlDir) -> str:
 
 
 def load_ledger(control: ControlDir) -> Ledger:
-    """What is damaged is left out, and its waits start again. An I/O error is raised."""
+    """What is damaged is left out, and its waits start again."""
     try:
         with open(ledger_path(control), "rb") as file:
             import json
@@ -118,6 +119,8 @@ def load_ledger(control: ControlDir) -> Ledger:
         return _read_format_1(stored) if stored["version"] == 1 else _read(stored)
     except (FileNotFoundError, PermissionError):
         return Ledger({})
+    except OSError as error:
+        return Ledger({}, problem=f"cannot read {ledger_path(control)}: {error.strerror}")
     except _DAMAGE:
         return Ledger({}, needs_saving=True)
 

@@ -6,7 +6,8 @@ import fcntl
 import os
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from threading import Lock
 
 from backends.base import ConfigError
 from scanner.arc.control import ControlDir
@@ -17,19 +18,30 @@ _RESIDENT_BYTE, _FIRST_CLAIM_BYTE = 0, 1
 class Locks:
     """POSIX locks on bytes of one empty file, which no job's owner can open.
 
-    They end with our process, are not inherited by a child that may hang, and work over NFS.
+    They end with their process, are not inherited, and work over NFS.
     Closing any descriptor of the file drops them all, so a process opens it once.
     """
 
     def __init__(self, control: ControlDir) -> None:
         self.path = f"{control.path}/arcscan-{control.lrms}.lock"
-        self._descriptor = -1
+        self._descriptor, self._opening = -1, Lock()
 
     def become_resident(self) -> bool:
         """Whether we are, or have now become, the directory's one resident scanner."""
-        if self._descriptor >= 0 and not os.fstat(self._descriptor).st_nlink:
-            self.close()
+        self.reopen_if_stale()
         return self._try(_RESIDENT_BYTE)
+
+    def reopen_if_stale(self) -> None:
+        """The file may have been removed, or its filesystem mounted again or failed over."""
+        if self._descriptor >= 0:
+            with suppress(OSError):
+                if os.path.samestat(os.fstat(self._descriptor), os.stat(self.path)):
+                    return
+            self.close()
+        try:
+            self._descriptor = os.open(self.path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600)
+        except PermissionError as error:
+            raise ConfigError(f"cannot write {self.path}: {error.strerror}") from None
 
     @contextmanager
     def claim(self, name: str) -> Iterator[bool]:
@@ -40,21 +52,24 @@ class Locks:
             yield ours
         finally:
             if ours and self._descriptor >= 0:
-                fcntl.lockf(self._descriptor, fcntl.LOCK_UN, 1, byte)
+                with suppress(OSError):
+                    fcntl.lockf(self._descriptor, fcntl.LOCK_UN, 1, byte)
 
     def close(self) -> None:
-        if self._descriptor >= 0:
-            os.close(self._descriptor)
-            self._descriptor = -1
+        descriptor, self._descriptor = self._descriptor, -1
+        if descriptor >= 0:
+            with suppress(OSError):
+                os.close(descriptor)
 
     def _try(self, byte: int) -> bool:
-        if self._descriptor < 0:
-            try:
-                self._descriptor = os.open(self.path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600)
-            except PermissionError as error:
-                raise ConfigError(f"cannot write {self.path}: {error.strerror}") from None
+        with self._opening:
+            if self._descriptor < 0:
+                self.reopen_if_stale()
         try:
             fcntl.lockf(self._descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB, 1, byte)
         except (BlockingIOError, PermissionError):
             return False
+        except OSError:
+            self.close()
+            raise
         return True

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from enum import Enum
 from typing import NamedTuple, TypeVar, Union
 
@@ -27,10 +27,11 @@ class Due(NamedTuple):
 
     job: Job
     ending: Ending | None  # None if the batch system has no record
-    removed_for: str = ""  # the reason of the hold for which we removed it
+    last_hold: Memo | None = None  # if it was held when we last saw it
     only_if: Condition | None = None
     obstacle: Obstacle | None = None  # what blocked the last try
-    blocked_s: float = 0
+    blocked_s: float = 0  # by that kind of trouble
+    waited_s: float = 0  # since it was first seen to be over, without outages
 
 
 class Awaiting(NamedTuple):
@@ -64,6 +65,8 @@ class Survey(NamedTuple):
     over: dict[str, Over]
     new_holds: list[Job]
     overdue: list[Job]  # held for longer than the site allows
+    unreadable: dict[str, Obstacle]  # jobs whose control files cannot be read for now
+    queued: Collection[str]  # for finishing, by an earlier pass or an event
     ledger: Ledger
     next_memos: dict[Key, Memo]
     outage: str = ""  # nothing is known of any job
@@ -80,6 +83,17 @@ class Survey(NamedTuple):
         early = (each.early for each in self.of_kind(Awaiting))
         return [*self.of_kind(Due), *filter(None, early)]
 
+    def blocked(self) -> dict[str, Obstacle]:
+        """By grid id, the faults that keep jobs from being finished."""
+        tried = {due.job.grid_id: due.obstacle for due in self.of_kind(Due)}
+        queued = {
+            key.grid_id: memo.obstacle
+            for key, memo in self.next_memos.items()
+            if key.grid_id in self.queued
+        }
+        every = {**tried, **queued, **self.unreadable}
+        return {grid_id: each for grid_id, each in every.items() if each and each.is_fault}
+
     def held(self) -> Iterator[tuple[Job, str]]:
         for grid_id, entry in self.listing.items():
             if isinstance(entry, Listed) and entry.state is State.HELD and grid_id in self.jobs:
@@ -92,6 +106,7 @@ class Survey(NamedTuple):
     def counts(self) -> Counter[str]:
         """By each of STATES that has any jobs."""
         counts = Counter(map(state_of, self.over.values()))
+        counts.update({ENDED: len(self.queued)} if self.queued else {})
         for entry, count in self.listed_counts().items():
             counts[entry.state.value] += count
         return counts

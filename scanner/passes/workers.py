@@ -1,4 +1,7 @@
-"""Runs the steps that may hang in children, so that a stuck filesystem delays only its own jobs."""
+"""Children that make the calls which may wait on a filesystem: as many as the waiting calls for.
+
+A library's pool will not do, since none can leave behind a child that cannot be killed.
+"""
 
 from __future__ import annotations
 
@@ -6,203 +9,190 @@ import os
 import pickle
 import time
 from collections import deque
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from backends import process
 from backends.base import Job
+from scanner.arc import activity
 
-# A generator that yields what a worker is to call, and is sent the result or thrown the error.
-Steps = Generator[Callable[[], Any], Any, None]
-
+# For one file. A job with several slow files may take longer.
 DEADLINE_S = 10.0
-# After this long a call is left to itself, and another worker takes the next job.
-_PATIENCE_S = 0.2
-_PATIENCE_WITH_A_SLOW_ROOT_S = 0.02
-# Beyond these, further jobs wait for a worker to come back, so that children do not pile up.
-MOST_STUCK_FOR_AN_OWNER_IN_A_ROOT = 4
-MOST_STUCK_IN_A_ROOT = 16
-MOST_STUCK_FOR_AN_OWNER = 16
+MOST_AT_WORK = 32
+# Of children that are at work or hang. An owner can name any number of session roots.
+MOST_FOR_AN_OWNER, MOST_IN_A_ROOT, MOST_IN_ALL = 64, 96, 384
+# A call that takes this long, and three times as long as usual, no longer holds up the others.
+PATIENCE_S = 0.05
+_IDLE_FOR_S = 2.0
+_TIME_TO_DIE_S = 2.0
 
 
-class _Task(NamedTuple):
-    key: str
+class Hang(NamedTuple):
+    path: str
+
+
+class _Reply(NamedTuple):
+    value: Any
+    wall_s: float
+    cpu_s: float
+
+
+class _Call(NamedTuple):
     job: Job
-    steps: Steps
+    on_reply: Callable[[Any], None]
+    started_at: float
+
+
+class _Killed(NamedTuple):
+    job: Job
+    killed_at: float
+
+
+# By pid, those that have not gone. They outlast a reload, which makes new Workers.
+_killed: dict[int, _Killed] = {}
 
 
 class _Worker:
-    def __init__(self) -> None:
+    def __init__(self, serve: Callable[[Any], Any]) -> None:
         (their_input, requests), (replies, their_output) = os.pipe(), os.pipe()
-        self._requests = open(requests, "wb")  # noqa: SIM115
-        self._replies = open(replies, "rb")  # noqa: SIM115
-        self.descriptor = replies
-        self.give_up_at = 0.0
+        self.requests = open(requests, "wb")  # noqa: SIM115
+        self.replies = open(replies, "rb")  # noqa: SIM115
+        self.descriptor, self.activity = replies, activity.Activity()
+        self.born_at = self.idle_since = time.monotonic()
         try:
             theirs = [their_input, their_output]
-            self.pid = process.fork(lambda: _serve(*theirs), keep=theirs)
+            self.pid = process.fork(lambda: self._serve(serve, *theirs), keep=theirs)
         finally:
             os.close(their_input)
             os.close(their_output)
 
-    def ask(self, call: Callable[[], Any]) -> None:
-        self.give_up_at = time.monotonic() + DEADLINE_S
-        self._requests.write(pickle.dumps(call))
-        self._requests.flush()
+    def stop(self, wait_s: float = 0) -> None:
+        process.kill(self.pid, wait_s)
+        self.replies.close()
+        self.requests.raw.close()
 
-    def answer(self) -> Any:
-        try:
-            return pickle.load(self._replies)
-        except (EOFError, pickle.UnpicklingError):
-            raise ChildProcessError("the worker has died") from None
-
-    def stop(self) -> None:
-        process.kill(self.pid)
-        self._replies.close()
-        self._requests.raw.close()
+    def _serve(self, serve: Callable[[Any], Any], their_input: int, their_output: int) -> None:
+        """Ends with an EOFError when the scanner has gone."""
+        os.chdir("/")
+        activity.adopt(self.activity)
+        with open(their_input, "rb") as requests, open(their_output, "wb") as replies:
+            while True:
+                request, self.activity.avoided = pickle.load(requests)
+                wall, cpu = time.monotonic(), time.process_time()
+                try:
+                    value = serve(request)
+                except Exception as error:
+                    value = error
+                reply = _Reply(value, time.monotonic() - wall, time.process_time() - cpu)
+                replies.write(pickle.dumps(reply))
+                replies.flush()
 
 
 class Workers:
-    """One worker does everything, in turn, for as long as it keeps up."""
+    """A reply is what `serve` returned or raised in a child, or a Hang."""
 
-    def __init__(self) -> None:
-        self._ready: deque[_Task] = deque()
-        self._blocked: list[_Task] = []
-        self._keys: set[str] = set()
-        self._idle: _Worker | None = None
-        self._slow: dict[_Worker, _Task] = {}
-        self._unkillable: dict[int, Job] = {}
-        self._progress_at = 0.0
+    def __init__(self, serve: Callable[[Any], Any]) -> None:
+        self._serve = serve
+        self._idle: list[_Worker] = []
+        self._busy: dict[_Worker, _Call] = {}
+        self._recent: deque[_Reply] = deque(maxlen=MOST_AT_WORK)
+        self._width, self._patience_s = 1, PATIENCE_S
+
+    @property
+    def are_busy(self) -> bool:
+        return bool(self._busy)
 
     def start(self) -> None:
         """Fork the first worker while this process is still small."""
-        self._idle = self._idle or _Worker()
+        self._idle.append(_Worker(self._serve))
 
-    def add(self, key: str, job: Job, steps: Steps, urgent: bool = False) -> None:
-        """Queue the steps, unless some with this key are still under way."""
-        if key not in self._keys:
-            self._keys.add(key)
-            (self._ready.appendleft if urgent else self._ready.append)(_Task(key, job, steps))
+    def have_room(self) -> bool:
+        recently = time.monotonic() - self._patience_s
+        return sum(call.started_at > recently for call in self._busy.values()) < self._width
 
-    @property
-    def descriptors(self) -> list[int]:
-        """When one of these is readable, work() has something to do."""
-        return [worker.descriptor for worker in self._slow]
+    def are_full_for(self, job: Job) -> bool:
+        at_work = [call.job for call in self._busy.values()]
+        return _reach_a_limit(at_work + [each.job for each in _killed.values()], job)
 
-    def work(self, for_s: float) -> bool:
-        """Advance what can be advanced. Returns whether more is ready at once."""
-        stop_at = time.monotonic() + for_s
-        self._collect_slow()
-        while self._ready and time.monotonic() < stop_at:
-            task = self._ready.popleft()
-            if self._may_start(task.job):
-                self._advance(task)
-            else:
-                self._blocked.append(task)
-        return bool(self._ready)
+    def are_stuck_for(self, job: Job) -> bool:
+        """Whether children that cannot be killed leave no room for the job."""
+        long_ago = time.monotonic() - _TIME_TO_DIE_S
+        stuck = [each.job for each in _killed.values() if each.killed_at < long_ago]
+        return _reach_a_limit(stuck, job)
 
-    def finish(self) -> None:
-        """Work until nothing is left, or only what hangs."""
-        self._progress_at = time.monotonic()
-        while self.work(1) or self._slow:
-            if time.monotonic() > self._progress_at + 2.5 * DEADLINE_S:
-                return
-            process.readable(self.descriptors, 0 if self._ready else 0.1)
+    def give(
+        self, request: Any, job: Job, on_reply: Callable[[Any], None], avoid: tuple[str, ...] = ()
+    ) -> None:
+        # An idle worker has nothing to say: if its pipe is readable, somebody has killed it.
+        while self._idle and process.readable([self._idle[-1].descriptor], 0):
+            self._idle.pop().stop()
+        worker = None
+        try:
+            worker = self._idle.pop() if self._idle else _Worker(self._serve)
+            worker.activity.note("")
+            worker.requests.write(pickle.dumps((request, avoid)))
+            worker.requests.flush()
+        except OSError as error:
+            if worker:
+                worker.stop()
+            on_reply(error)
+        else:
+            self._busy[worker] = _Call(job, on_reply, time.monotonic())
+
+    def collect(self, wait_s: float, also: Sequence[int] = ()) -> list[int]:
+        """Wait for a reply or for one of the descriptors, and return those that are readable."""
+        ready = process.readable([*also, *(worker.descriptor for worker in self._busy)], wait_s)
+        late = time.monotonic() - DEADLINE_S
+        for worker, call in list(self._busy.items()):
+            if worker.descriptor in ready:
+                del self._busy[worker]
+                call.on_reply(self._take_reply(worker))
+            elif call.started_at < late and worker.activity.since < late:
+                del self._busy[worker]
+                worker.stop()
+                _killed[worker.pid] = _Killed(call.job, time.monotonic())
+                call.on_reply(Hang(worker.activity.path))
+        self._tidy()
+        return ready
 
     def close(self) -> None:
-        for worker in [*self._slow, *filter(None, [self._idle])]:
+        for worker, call in self._busy.items():
             worker.stop()
-        for task in [*self._slow.values(), *self._ready, *self._blocked]:
-            task.steps.close()
-        self._idle = None
-        for emptied in (self._slow, self._ready, self._blocked, self._keys):
-            emptied.clear()
+            _killed[worker.pid] = _Killed(call.job, time.monotonic())
+        for worker in self._idle:
+            worker.stop()
+        process.wait_until_gone([worker.pid for worker in (*self._busy, *self._idle)])
+        self._idle, self._busy = [], {}
 
-    def _advance(self, task: _Task, value: Any = None, error: Exception | None = None) -> None:
-        while True:
-            try:
-                call = task.steps.throw(error) if error else task.steps.send(value)
-            except StopIteration:
-                self._keys.discard(task.key)
-                return
-            in_slow_root = any(job.session_root == task.job.session_root for job in self._stuck())
-            patience_s = _PATIENCE_WITH_A_SLOW_ROOT_S if in_slow_root else _PATIENCE_S
-            try:
-                worker = self._hand_over(call)
-            except OSError as failure:
-                error = failure
-                continue
-            if not process.readable([worker.descriptor], patience_s):
-                self._slow[worker] = task
-                return
-            value, error = self._take_back(worker)
-
-    def _hand_over(self, call: Callable[[], Any]) -> _Worker:
-        # An idle worker has nothing to say: if its pipe is readable, somebody has killed it.
-        if self._idle and process.readable([self._idle.descriptor], 0):
-            self._idle.stop()
-            self._idle = None
-        worker, self._idle = self._idle or _Worker(), None
+    def _take_reply(self, worker: _Worker) -> Any:
         try:
-            worker.ask(call)
-        except BaseException:
+            reply: _Reply = pickle.load(worker.replies)
+        except (EOFError, pickle.UnpicklingError):
             worker.stop()
-            raise
-        return worker
+            return ChildProcessError("the worker has died")
+        worker.idle_since = time.monotonic()
+        # The oldest is used first and kept longest: it shares the fewest pages with us.
+        self._idle.append(worker)
+        self._idle.sort(key=lambda each: -each.born_at)
+        self._recent.append(reply._replace(value=None))
+        wall_s = sum(each.wall_s for each in self._recent)
+        cpu_s = sum(each.cpu_s for each in self._recent) or wall_s or 1
+        # Enough to keep half a core busy. More would count their waits for a core as latency.
+        self._width = max(min(round(wall_s / cpu_s / 2), MOST_AT_WORK), 1)
+        self._patience_s = max(3 * wall_s / len(self._recent), PATIENCE_S)
+        return reply.value
 
-    def _take_back(self, worker: _Worker) -> tuple[Any, Exception | None]:
-        try:
-            value, error = worker.answer()
-        except ChildProcessError as death:
-            worker.stop()
-            return None, death
-        self._progress_at = time.monotonic()
-        if self._idle:
-            worker.stop()
-        else:
-            self._idle = worker
-        return value, error
-
-    def _collect_slow(self) -> None:
-        answered = process.readable(self.descriptors, 0) if self._slow else []
-        for worker, task in list(self._slow.items()):
-            if worker.descriptor in answered:
-                del self._slow[worker]
-                self._advance(task, *self._take_back(worker))
-            elif time.monotonic() > worker.give_up_at:
-                del self._slow[worker]
-                worker.stop()
-                self._unkillable[worker.pid] = task.job
-                hang = TimeoutError(f"{task.job.session_dir} gave no answer in {DEADLINE_S:g} s")
-                self._advance(task, error=hang)
-        for pid in [pid for pid in self._unkillable if process.has_gone(pid)]:
-            del self._unkillable[pid]
-        self._ready.extendleft(reversed(self._blocked))
-        self._blocked.clear()
-
-    def _stuck(self) -> list[Job]:
-        return [*(task.job for task in self._slow.values()), *self._unkillable.values()]
-
-    def _may_start(self, job: Job) -> bool:
-        stuck = self._stuck()
-        owners = [other.uid for other in stuck if other.session_root == job.session_root]
-        return (
-            len(owners) < MOST_STUCK_IN_A_ROOT
-            and owners.count(job.uid) < MOST_STUCK_FOR_AN_OWNER_IN_A_ROOT
-            # An owner can name any number of roots.
-            and sum(other.uid == job.uid for other in stuck) < MOST_STUCK_FOR_AN_OWNER
-        )
+    def _tidy(self) -> None:
+        while len(self._idle) > 1 and self._idle[0].idle_since < time.monotonic() - _IDLE_FOR_S:
+            self._idle.pop(0).stop()
+        left = process.not_gone()
+        for pid in _killed.keys() - left:
+            del _killed[pid]
 
 
-def _serve(requests_descriptor: int, replies_descriptor: int) -> None:
-    """Ends with an EOFError when the scanner has gone."""
-    os.chdir("/")
-    with open(requests_descriptor, "rb") as requests, open(replies_descriptor, "wb") as replies:
-        while True:
-            call = pickle.load(requests)
-            try:
-                outcome = call(), None
-            except Exception as error:
-                outcome = None, error  # type: ignore[assignment]
-            replies.write(pickle.dumps(outcome))
-            replies.flush()
+def _reach_a_limit(others: Sequence[Job], job: Job) -> bool:
+    return len(others) >= MOST_FOR_AN_OWNER and (
+        len(others) >= MOST_IN_ALL
+        or sum(other.uid == job.uid for other in others) >= MOST_FOR_AN_OWNER
+        or sum(other.session_root == job.session_root for other in others) >= MOST_IN_A_ROOT
+    )

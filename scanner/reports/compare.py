@@ -9,7 +9,6 @@ from __future__ import annotations
 
 import time
 from collections.abc import Iterator, Mapping
-from functools import partial
 from typing import NamedTuple
 
 from backends.base import CLOCK_SKEW_S, BackendUnavailable, Ending, Job, Listed, State
@@ -18,9 +17,10 @@ from scanner.arc import diag, past_jobs, session
 from scanner.arc.control import JobFiles
 from scanner.arc.grami import read_grami, requested_cores, requested_limits
 from scanner.arc.past_jobs import Line, accounted
+from scanner.passes.attempt import Attempt
 from scanner.passes.foresee import foresee, in_workers
-from scanner.passes.judge import Result
 from scanner.passes.ledger import Key, key_of
+from scanner.passes.standings import Due
 from scanner.passes.survey import answers_for, survey
 from scanner.site import Site
 from scanner.verdict import Request, Verdict, decide
@@ -83,9 +83,8 @@ class Comparer:
         if outage := found.outage or found.records_outage:
             raise BackendUnavailable(outage)
         for result in foresee(self._site, found).values():
-            if isinstance(result, Result):
-                side = _side(result.judgement.verdict, result.judgement.diag_block)
-                self._foreseen.setdefault(key_of(result.job), side)
+            side = _side(result.judgement.verdict, result.judgement.diag_block)
+            self._foreseen.setdefault(key_of(result.job), side)
 
     def new_comparisons(self) -> list[Comparison]:
         """For the jobs that the stock scanner has finished since the last call."""
@@ -137,7 +136,8 @@ class Comparer:
                         line,
                     )
         # A-REX is down or behind, so these diags are still beside the session directories.
-        diags = in_workers((job, partial(session.read_diag, job)) for job, *_ in untaken.values())
+        dues = [Due(job, None) for job, *_ in untaken.values()]
+        diags = in_workers(self._site, self._control, _read_diag, dues)
         for grid_id, (job, files, line) in untaken.items():
             still_there = past_jobs.state_in(files) in past_jobs.IN_BATCH_SYSTEM
             if isinstance(diags[grid_id], session.SessionFile) and still_there:
@@ -154,6 +154,10 @@ class Comparer:
         wrapper = diag.parse_diag(finished.diag.text, finished.diag.written_at)
         verdict = decide(request, standing, wrapper, self._site.backend.missing_words)
         return _side(verdict, diag.block_lines(verdict, wrapper, "", ""))
+
+
+def _read_diag(_site: Site, attempt: Attempt) -> session.SessionFile:
+    return session.read_diag(attempt.due.job)
 
 
 def _side(verdict: Verdict, diag_block: list[str]) -> Side:

@@ -8,13 +8,12 @@ from typing import NamedTuple
 from backends.base import ConfigError, Job, Limits
 from backends.text import one_line
 from scanner.arc import past_jobs
-from scanner.arc.control import ControlDir, JobFiles
+from scanner.arc.control import ControlDir, JobFiles, Tracked
 from scanner.arc.grami import read_grami, requested_limits
 from scanner.arc.past_jobs import IN_BATCH_SYSTEM, PAST_BATCH_SYSTEM, STATE_DIRS
 from scanner.history.rows import ResultRow, row_of
 from scanner.history.store import Store
 from scanner.passes.foresee import foresee
-from scanner.passes.judge import Result
 from scanner.passes.ledger import Memo, key_of
 from scanner.passes.standings import Standing, no_answer
 from scanner.passes.survey import survey_jobs
@@ -57,7 +56,7 @@ def explain(site: Site, store: Store, name: str) -> Explanation:
         return _with(known, kept[0] if kept else _from_files(control, job, files, limits))
     if state not in IN_BATCH_SYSTEM:
         return known
-    (found,) = survey_jobs(site, {control: {grid_id: job}})
+    (found,) = survey_jobs(site, {control: Tracked({grid_id: job})})
     foreseen = foresee(site, found).get(grid_id)
     outage = found.outage or found.records_outage
     known = known._replace(
@@ -65,10 +64,10 @@ def explain(site: Site, store: Store, name: str) -> Explanation:
         memo=found.next_memos.get(key_of(job), Memo()),
         trouble=outage and no_answer(outage),
     )
-    if isinstance(foreseen, Result):
-        return _with(known, row_of(foreseen, written_at=None))._replace(is_written=False)
     if foreseen:
-        return known._replace(trouble=f"the job's files keep it from being finished: {foreseen}")
+        return _with(known, row_of(foreseen, written_at=None))._replace(is_written=False)
+    if fault := found.blocked().get(grid_id):
+        return known._replace(trouble=f"the job cannot be finished for now: {fault}")
     return known
 
 
@@ -83,7 +82,7 @@ def _grid_id(site: Site, store: Store, name: str) -> str:
     if grid_id and control.find(grid_id):
         return grid_id
     if batch_id := backend.batch_id(name) or backend.batch_id(name.partition(".")[0]):
-        tracked = control.to_ask_about().values()
+        tracked = control.to_ask_about().jobs.values()
         likely = (control.find(job.grid_id) for job in tracked if job.batch_id == batch_id)
         found = _holder(control, batch_id, filter(None, likely))
         found = found or next((each.grid_id for each in store.newest(1, batch_id=batch_id)), "")

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from backends.base import Job
 from backends.text import one_line
-from scanner.passes.standings import Survey
+from scanner.passes.standings import Due, Survey
 from scanner.passes.survey import survey
 from scanner.site import Site
 
@@ -22,11 +22,18 @@ def current_survey(site: Site) -> Survey:
     (found,) = survey(site, site.controls[:1])
     if found.outage:
         return found._replace(jobs=found.control.tracked())
-    if any(due.only_if for due in found.to_finish()):
+    if unsure := [due for due in found.to_finish() if _depends_on_files(site, due)]:
         from scanner.passes.foresee import foresee
 
-        foresee(site, found, lambda due: bool(due.only_if))
+        foresee(site, found, unsure)
     return found
+
+
+def _depends_on_files(site: Site, due: Due) -> bool:
+    if due.obstacle and due.obstacle.is_fault:
+        return False
+    has_log = any(each.records_end for each in site.backend.evidence)
+    return bool(due.only_if) or (due.ending is None and has_log)
 
 
 class HoldGroup(NamedTuple):

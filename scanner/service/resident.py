@@ -1,164 +1,102 @@
-"""The resident scanner: full passes by the clock, and events in between."""
+"""The resident scanner. Its loop feeds the watchdog and hands out work, and never waits.
+
+Whatever can wait on a filesystem or a batch system is done by a worker, or by the thread of
+pass_loop.py or of events.py.
+"""
 
 from __future__ import annotations
 
 import gc
-import os
 import signal
 import sys
 import time
 from contextlib import ExitStack
+from threading import Thread
 
 from backends import process
-from backends.base import ConfigError
-from scanner.arc.control import ControlDir
 from scanner.arc.environment import started_by_arex
 from scanner.service.events import Events
-from scanner.service.running import Running
-from scanner.service.surroundings import Surroundings
+from scanner.service.lifetime import Lifetime
+from scanner.service.pass_loop import PassLoop
+from scanner.service.scanner import TICK_S, Scanner
 from scanner.service.systemd import Systemd
-from scanner.service.wakeups import Wakeups
 from scanner.site import Site
-
-TICK_S = 0.5
-_FIRST_RETRY_S = 2.0
-# Passes that a backend asks for take no more than one part in this many of a core.
-_LOOK_SPACING = 20
 
 
 def serve(site: Site, daemon: bool, pidfile: str | None) -> int:
-    running = Running(site, resident=True)
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     for control in site.controls:
         control.status_names()
+    _ = site.settings, site.default_memory_mb  # an error is shown before we detach
     by_arex = started_by_arex()
-    surroundings = Surroundings(ends_with_parent=by_arex and not daemon)
-    # It is safe to stop anywhere, since every write can be repeated.
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
+    lifetime = Lifetime(ends_with_parent=by_arex and not daemon)
     with ExitStack() as stack:
         if daemon or pidfile:
             from scanner.service.detach import detached
 
             stack.enter_context(detached(site.arc.helper_log if daemon else None, pidfile))
-        resident = Resident(running, surroundings, Systemd(by_arex))
+        stack.callback(process.kill_all)
+        resident = Resident(Scanner(site, resident=True), lifetime, Systemd(by_arex))
         stack.callback(resident.close)
         signal.signal(signal.SIGHUP, lambda *_: resident.ask_to_reload())
+        signal.signal(signal.SIGTERM, lambda *_: resident.ask_to_stop())
         resident.run()
     return 0
 
 
 class Resident:
-    def __init__(self, running: Running, surroundings: Surroundings, systemd: Systemd) -> None:
-        self._surroundings, self._systemd, self._log = surroundings, systemd, running.log
-        self._wakeups = Wakeups()
-        self._reload_asked = False
-        self._pass_at = self._earliest_look_at = 0.0
-        self._take_up(running)
+    def __init__(self, scanner: Scanner, lifetime: Lifetime, systemd: Systemd) -> None:
+        self._lifetime, self._systemd, self._log = lifetime, systemd, scanner.log
+        self._stop_asked = False
+        self._failure: Exception | None = None
+        systemd.ready()
+        systemd.alive()
+        self._log.follow_rotation()
+        self._take_up(scanner)
 
     def run(self) -> None:
-        self._systemd.ready()
-        tick_at = 0.0
-        changed: list[str] = []
-        while True:
+        tick_at = time.monotonic() + TICK_S / 10
+        while not self._stop_asked:
+            self._scanner.work(tick_at - time.monotonic())
+            if self._failure:
+                raise self._failure
+            if site := self._passes.next_site:
+                self._scanner.close()
+                self._take_up(Scanner(site, resident=True, log=self._log))
+                self._log.say("the configuration has been reloaded")
             if time.monotonic() >= tick_at:
-                if reason := self._surroundings.reason_to_exit():
+                if reason := self._lifetime.reason_to_exit():
                     self._log.say(f"exiting: {reason}")
                     return
                 self._tick()
                 tick_at = time.monotonic() + TICK_S
-            if self._ours and self._events.handle(changed, self._ours):
-                self._pass_at = min(self._pass_at, self._earliest_look_at)
-            if time.monotonic() >= self._pass_at:
-                self._full_pass()
-            workers = self._running.finisher.workers
-            busy = workers.work(TICK_S)
-            wait_s = 0 if busy else min(tick_at, self._pass_at) - time.monotonic()
-            woken = process.readable(self._wakeups.descriptors + workers.descriptors, wait_s)
-            changed = self._wakeups.changes() if woken else []
 
     def ask_to_reload(self) -> None:
-        self._reload_asked = True
+        self._passes.reload_asked = True
+
+    def ask_to_stop(self) -> None:
+        self._stop_asked = True
+        self._scanner.finisher.dispatcher.wake()
 
     def close(self) -> None:
-        self._running.close()
+        self._scanner.close()
 
-    def _take_up(self, running: Running) -> None:
-        self._running, self._events = running, Events(running)
-        self._ours: list[ControlDir] = []
-        self._retry_s = _FIRST_RETRY_S
-        running.finisher.workers.start()
+    def _take_up(self, scanner: Scanner) -> None:
+        self._scanner, self._passes = scanner, PassLoop(scanner, self._systemd)
         gc.freeze()
+        for part in self._passes, Events(scanner, self._passes.ask_for_pass):
+            Thread(target=self._run_part, args=[part], daemon=True).start()
+
+    def _run_part(self, part: PassLoop | Events) -> None:
+        """A scanner that has lost a thread exits, and is started again."""
+        try:
+            part.run()
+        except Exception as error:
+            self._failure = error
 
     def _tick(self) -> None:
-        self._surroundings.follow_log()
+        self._log.follow_rotation()
         self._systemd.alive()
-        if self._reload_asked:
-            self._reload()
-        self._claim_directories()
-        if self._ours:
-            self._wakeups.watch(self._events.watched_paths(self._ours))
-            self._running.observers.tell(lambda observer: observer.idle())
-
-    def _claim_directories(self) -> None:
-        ours = []
-        for control, locks in self._running.finisher.locks.items():
-            subject = f"standing by {control.path}"
-            try:
-                if locks.become_resident():
-                    ours.append(control)
-                    self._log.resolved(subject, f"taking over {control.path}")
-                else:
-                    self._log.trouble(subject, f"standing by: another scanner has {control.path}")
-            except OSError as error:
-                self._log.trouble(subject, f"standing by: {error}")
-        if set(ours) - set(self._ours):
-            self._pass_at = 0
-        self._ours = ours
-
-    def _full_pass(self) -> None:
-        started_at, cpu_before_s = time.monotonic(), sum(os.times()[:4])
-        self._reload()
-        interval_s = self._running.site.interval_s
-        self._pass_at = started_at + interval_s
-        if not self._ours:
-            self._systemd.status("standing by")
-            return
-        try:
-            summary = self._running.full_pass(self._ours)
-        except ConfigError as error:
-            self._log.trouble("pass", f"cannot scan: {error}")
-            self._back_off(str(error), interval_s)
-            return
-        self._log.resolved("pass", "scanning again")
-        self._wakeups.watch(self._events.watched_paths(self._ours))
-        if summary.outage:
-            self._back_off(f"no answer from the batch system: {summary.outage}", interval_s)
-            return
-        self._retry_s = _FIRST_RETRY_S
-        spacing_s = max((sum(os.times()[:4]) - cpu_before_s) * _LOOK_SPACING, TICK_S)
-        self._earliest_look_at = started_at + spacing_s
-        counts = ", ".join(f"{count} {state}" for state, count in sorted(summary.jobs.items()))
-        self._systemd.status(counts.replace("_", " ") or "no jobs")
-
-    def _back_off(self, why: str, longest_s: float) -> None:
-        self._systemd.status(why)
-        self._pass_at = self._earliest_look_at = time.monotonic() + min(self._retry_s, longest_s)
-        self._retry_s = min(self._retry_s * 2, longest_s)
-
-    def _reload(self) -> None:
-        """Take up the configuration if it has changed or SIGHUP asks for it, unless it is bad."""
-        asked, self._reload_asked = self._reload_asked, False
-        if asked:
-            self._log.resolved("configuration")
-        before, site = self._running.site, self._running.site.reread()
-        try:
-            unchanged = (site.arc, site.settings) == (before.arc, before.settings)
-            running = None if unchanged and not asked else Running(site, True, self._log)
-        except ConfigError as error:
-            self._log.trouble("configuration", f"keeping the old configuration: {error}")
-            return
-        self._log.resolved("configuration")
-        if running:
-            self._running.close()
-            self._take_up(running)
-            self._claim_directories()
-            self._log.say("the configuration has been reloaded")
+        self._scanner.finisher.retry_blocked()
+        if self._scanner.controls:
+            self._scanner.observers.tell(lambda observer: observer.idle())

@@ -1,4 +1,4 @@
-"""File events. They only shorten a wait: whatever they miss is found by the next look."""
+"""File events. They only shorten a wait: whatever they miss is found by the next pass."""
 
 from __future__ import annotations
 
@@ -35,6 +35,10 @@ class Wakeups:
         for stale in before.keys() - self._paths.keys():
             with suppress(OSError):
                 self._inotify.rm_watch(stale)
+
+    def close(self) -> None:
+        if self._inotify:
+            self._inotify.close()
 
     def changes(self) -> list[str]:
         """The files that have changed."""

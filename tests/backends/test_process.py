@@ -34,7 +34,11 @@ def test_a_child_is_killed_at_its_deadline(hang):
     with pytest.raises(BackendUnavailable, match=r"gave no answer in 0\.1 s"):
         hang()
     left = set(psutil.Process().children()) - before
-    wait_for(lambda: all(process.has_gone(child.pid) and not child.is_running() for child in left))
+    wait_for(
+        lambda: all(
+            child.pid not in process.not_gone() and not child.is_running() for child in left
+        )
+    )
 
 
 def test_a_function_that_fails_or_dies_is_no_answer():

@@ -60,7 +60,7 @@ def scan_with_fault(site, at_write, fault):
             status = site.scan()
         finally:
             os._exit(status)
-    assert os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]) in (0, -signal.SIGKILL)
+    assert os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]) in (0, 1, -signal.SIGKILL)
     return count[0] >= at_write
 
 

@@ -1,7 +1,6 @@
 """Whatever a job has done to its files, it is finished, and so is its neighbour."""
 
 import os
-import shutil
 
 import pytest
 
@@ -58,14 +57,6 @@ def test_a_missing_control_file(site, kind):
     job.path(kind).unlink()
     site.scan()
     assert job.result == "0" and "Result: 0" in job.errors
-
-
-def test_a_missing_session_root(site):
-    job = site.ended(ID, ending=FAILED)
-    shutil.rmtree(site.sessions)
-    site.scan()
-    assert job.result == "5 Job failed with exit code 5"
-    assert "The diag could not be completed" in job.errors
 
 
 def test_a_long_diag_keeps_every_line_and_its_head_and_tail_are_read(site):

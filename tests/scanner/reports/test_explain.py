@@ -92,11 +92,10 @@ def test_a_pilots_finding_is_in_explain_and_in_nodes(ce):
 
 def test_a_session_directory_that_hangs_is_named(ce, monkeypatch):
     ce.ended(ID, "12")
-    monkeypatch.setattr("scanner.passes.workers.DEADLINE_S", 0.01)
-    monkeypatch.setattr("scanner.passes.workers._PATIENCE_S", 0.01)
-    monkeypatch.setattr("scanner.arc.session.read_diag", lambda job: time.sleep(60))
+    monkeypatch.setattr("scanner.passes.workers.DEADLINE_S", 0.3)
+    monkeypatch.setattr("scanner.arc.diag_file.read", lambda *_: time.sleep(60))
     assert ce.ask("explain", ID, status=1)["batch_state"] == "ended"
-    assert f"{ID} gave no answer" in ce.complaint
+    assert f"{ID}.diag: it gave no answer" in ce.complaint
 
 
 @pytest.mark.parametrize("name", ["99", "", "../../arc.conf", "x" * 5000, "\udcff\x1b", "' OR 1"])

@@ -5,7 +5,7 @@ import pytest
 
 from backends.base import Ended, Listed, News, State
 from scanner.service.events import Events
-from scanner.service.running import Running
+from scanner.service.scanner import Scanner
 from scanner.site import Site
 from tests.scripted import EXITED, Scripted, ScriptedSite
 
@@ -18,20 +18,21 @@ def site(tmp_path, monkeypatch):
     pending = []
     monkeypatch.setattr(Scripted, "watched_paths", lambda _: [], raising=False)
     monkeypatch.setattr(Scripted, "news", lambda *_: News([*pending]), raising=False)
-    with closing(Running(Site(str(site.config)), resident=False)) as running:
-        events = Events(running)
+    with closing(Scanner(Site(str(site.config)), resident=False)) as scanner:
+        asked = []
+        events, scanner.controls = Events(scanner, lambda: asked.append(1)), scanner.site.controls
 
         def wake(*ended, changed=()):
-            pending[:] = ended
-            wants_pass = events.handle([str(path) for path in changed], running.site.controls)
-            running.finisher.workers.finish()
-            return wants_pass
+            pending[:], asked[:] = ended, []
+            events.handle([str(path) for path in changed])
+            scanner.finisher.dispatcher.finish()
+            return bool(asked)
 
         def full_pass():
-            running.full_pass(running.site.controls)
-            running.finisher.workers.finish()
+            scanner.full_pass(scanner.controls)
+            scanner.finisher.dispatcher.finish()
 
-        site.wake, site.full_pass = wake, full_pass
+        site.wake, site.full_pass, site.scanner, site.events = wake, full_pass, scanner, events
         yield site
 
 
