@@ -4,18 +4,26 @@ from __future__ import annotations
 
 import math
 
-from backends.base import Cause, Ending, Limit, Limits, Usage
+from backends.base import Cause, Ending, Limit, Limits, Usage, WrapperDecides
 from backends.condor.ad import Ad
+from backends.condor.policy import (
+    Finding,
+    Stop,
+    is_a_persons,
+    limit_of_policy,
+    limit_of_stop,
+    quotes_a_policy,
+)
 from backends.text import one_line
 
 IDLE, RUNNING, REMOVED, COMPLETED, HELD, TRANSFERRING, SUSPENDED = range(1, 8)
 BLOCKED, PREPARING = 9, 10  # in HTCondor 25; 8 is reserved
 OWN_POLICY = "The job attribute PeriodicRemove expression"
 
-_OUT_OF_RESOURCES, _OUT_OF_DISK = 34, 104
-_LIMIT_OF_HOLD_CODE = {_OUT_OF_RESOURCES: Limit.MEMORY, 46: Limit.WALL, 47: Limit.WALL}
 # From here up, a VacateReasonCode is an eviction and not a hold.
 _FIRST_EVICTION_CODE = 1000
+# Holds that keep a job's output from coming back: it could not be sent, or was too large.
+_OUTPUT_NOT_RETURNED = 12, 33
 _LATEST_INSTANT = 1 << 33
 
 
@@ -24,19 +32,22 @@ def ending_of(ad: Ad) -> Ending | None:
     status = ad.integer("JobStatus")
     if status not in (COMPLETED, REMOVED):
         return None
-    ending = _completion(ad) if status == COMPLETED else _removal(ad)
+    usage = _usage(ad)
+    # A completed job that was left in the queue is removed to clear it away.
+    completed = COMPLETED in (status, ad.integer("LastJobStatus"))
+    ending = _completion(ad) if completed else _removal(ad, usage)
     limits = Limits(
         ad.number("JobTimeLimit"), ad.number("JobCpuLimit"), ad.number("JobMemoryLimit")
     )
-    return ending._replace(limits=limits, usage=_usage(ad), record=str(ad))
+    return ending._replace(limits=limits, usage=usage, record=str(ad))
 
 
-def limit_of_hold(code: int | None, subcode: int | None) -> Limit | None:
-    is_disk = (code, subcode) == (_OUT_OF_RESOURCES, _OUT_OF_DISK)
-    return None if is_disk else _LIMIT_OF_HOLD_CODE.get(code or 0)
+def over_limit(limit: Limit, words: str = "", hold: Stop | None = None) -> Ending:
+    ending = Ending(Cause.OVER_LIMIT, words, limit=limit)
+    return _stopped(ending, hold)
 
 
-def removed_for(reason: str, hold_reason: str) -> Ending:
+def removed_for(reason: str, hold: Stop | None) -> Ending:
     """Somebody's removal, in their words."""
     words = f"RemoveReason: {one_line(reason, 300)}" if reason else "Job was cancelled"
     if "SYSTEM_PERIODIC_REMOVE" in reason:
@@ -44,14 +55,24 @@ def removed_for(reason: str, hold_reason: str) -> Ending:
     elif reason.startswith(OWN_POLICY):
         expression = one_line(reason[len(OWN_POLICY) :].removesuffix("evaluated to TRUE"), 300)
         words = f"PeriodicRemove evaluated to TRUE: removed by the job's own policy, {expression}"
-    return Ending(Cause.CANCELLED, words, hold_reason=hold_reason)
+    ending = Ending(Cause.CANCELLED, words, hold_reason=hold.reason if hold else "")
+    return _stopped(ending, hold) if quotes_a_policy(reason) else ending
 
 
-def interrupted(host: str, why: str, hold_reason: str) -> Ending:
+def interrupted(host: str, why: str, hold: Stop | None) -> Ending:
     """ARC's policy removes a job that is idle again after it has started."""
-    what = "was stopped by a hold and then released" if hold_reason else "was evicted"
+    what = "was stopped by a hold and then released" if hold else "was evicted"
     words = f"Job {what}{host and f' on {host}'}{why and f' ({why})'}, and ARC never restarts a job"
-    return Ending(Cause.EVICTED, words, hold_reason=hold_reason)
+    return _stopped(Ending(Cause.EVICTED, words), hold)
+
+
+def _stopped(ending: Ending, hold: Stop | None) -> Ending:
+    """A policy or an eviction can come just as the script ends, or after the pilot has gone on."""
+    lost_output = hold and hold.code in _OUTPUT_NOT_RETURNED
+    return ending._replace(
+        hold_reason=hold.reason if hold else "",
+        wrapper_decides=WrapperDecides.NEVER if lost_output else WrapperDecides.ON_SUCCESS,
+    )
 
 
 def _completion(ad: Ad) -> Ending:
@@ -62,29 +83,58 @@ def _completion(ad: Ad) -> Ending:
     return Ending(Cause.EXITED, exit_code=ad.integer("ExitCode"))
 
 
-def _removal(ad: Ad) -> Ending:
+def _removal(ad: Ad, usage: Usage) -> Ending:
     reason = ad.text("RemoveReason")
     last_status = ad.integer("LastJobStatus")
     idle_again = last_status == IDLE and bool(ad.integer("NumJobStarts"))
-    evicted = (ad.integer("VacateReasonCode") or 0) >= _FIRST_EVICTION_CODE
-    hold_reason = ""
+    eviction = _stop(ad, "VacateReason") if idle_again else Stop()
+    hold = None
     # An earlier hold, from which the job recovered, says nothing about its end.
-    if last_status == HELD or (idle_again and not evicted):
-        hold = "HoldReason" if ad.text("HoldReason") else "LastHoldReason"
-        hold_reason = ad.text(hold)
-        if limit := limit_of_hold(ad.integer(f"{hold}Code"), ad.integer(f"{hold}SubCode")):
-            return Ending(Cause.OVER_LIMIT, limit=limit, hold_reason=hold_reason)
+    if last_status == HELD or (idle_again and (eviction.code or 0) < _FIRST_EVICTION_CODE):
+        held = _stop(ad, "HoldReason" if ad.text("HoldReason") else "LastHoldReason")
+        hold = held if held.reason else None
+        if limit := _limit(limit_of_stop(held, usage, ad), usage, ad):
+            return over_limit(limit, hold=hold)
+    if is_a_persons(reason):
+        return removed_for(reason, hold)
+    # A site that retries with more memory has the job requeued where it would be held.
+    if limit := _limit(limit_of_stop(eviction, usage, ad), usage, ad):
+        return over_limit(limit, eviction.reason)
     if reason.startswith(OWN_POLICY):
         if idle_again and "NumJobStarts" in reason:
-            why = "" if hold_reason else ad.text("VacateReason")
-            # A site that retries with more memory has the job requeued where it would be held.
-            codes = ad.integer("VacateReasonCode"), ad.integer("VacateReasonSubCode")
-            if limit := limit_of_hold(*codes):
-                return Ending(Cause.OVER_LIMIT, ad.text("VacateReason"), limit=limit)
-            return interrupted(_host(ad), why, hold_reason)
-        if over_limit := _clause_that_fired(ad, reason):
-            return over_limit
-    return removed_for(reason, hold_reason)
+            return interrupted(_host(ad), "" if hold else eviction.reason, hold)
+        if arcs_limit := _clause_that_fired(ad, reason):
+            return _stopped(arcs_limit, hold)
+    was_running = last_status not in (IDLE, HELD)
+    if was_running and (limit := _limit(limit_of_policy(reason, usage, ad), usage, ad)):
+        return over_limit(limit, removed_for(reason, None).words)
+    removal = removed_for(reason, hold)
+    # Policies are tried once more as the script exits, and can take a job that has succeeded.
+    exited_with_0 = ad.integer("ExitCode") == 0 and ad.source("ExitBySignal").lower() == "false"
+    if exited_with_0 and removal.wrapper_decides is WrapperDecides.ON_SUCCESS:
+        return _completion(ad)
+    return removal
+
+
+def _stop(ad: Ad, name: str) -> Stop:
+    return Stop(ad.text(name), ad.integer(f"{name}Code"), ad.integer(f"{name}SubCode"))
+
+
+def _limit(finding: Finding, usage: Usage, ad: Ad) -> Limit | None:
+    """The one that was found, or else the suspect that the job was furthest over."""
+    if not finding.suspects:
+        return finding.limit
+    memory_kb = ad.number("JobMemoryLimit") or (ad.number("RequestMemory") or 0) * 1024
+    ratios = {
+        limit: used / allowed
+        for limit, used, allowed in [
+            (Limit.WALL, usage.wall_s, ad.number("JobTimeLimit")),
+            (Limit.CPU, usage.cpu_s, ad.number("JobCpuLimit")),
+            (Limit.MEMORY, usage.resident_kb, memory_kb),
+        ]
+        if limit in finding.suspects and used and allowed and used > allowed
+    }
+    return max(ratios, key=lambda each: ratios[each], default=None)
 
 
 def _clause_that_fired(ad: Ad, reason: str) -> Ending | None:
@@ -111,7 +161,7 @@ def _clause_that_fired(ad: Ad, reason: str) -> Ending | None:
 
 
 def _usage(ad: Ad) -> Usage:
-    """Over all of the job's attempts, though ARC's policy allows only one."""
+    """The figures cover all attempts. The times are the last one's: ARC lets only one run."""
 
     def largest(*names: str) -> float | None:
         return max(
@@ -122,11 +172,13 @@ def _usage(ad: Ad) -> Usage:
         value = ad.number(name)
         return value if value and value < _LATEST_INSTANT else None
 
-    started_at = instant("JobStartDate") or instant("JobCurrentStartDate")
+    started_at = instant("JobCurrentStartDate") or instant("JobStartDate")
     left_at = instant("EnteredCurrentStatus")
     never_ran = not (started_at or ad.number("NumJobStarts") or ad.number("RemoteWallClockTime"))
     if never_ran:
         return Usage(wall_s=ad.number("RemoteWallClockTime"), ended_at=left_at)
+    # A job that is removed days after a hold stopped running when it was vacated.
+    ends = instant("CompletionDate"), instant("LastVacateTime"), left_at
     return Usage(
         wall_s=ad.number("RemoteWallClockTime"),
         user_cpu_s=largest("RemoteUserCpu", "CumulativeRemoteUserCpu"),
@@ -134,8 +186,7 @@ def _usage(ad: Ad) -> Usage:
         resident_kb=ad.number("ResidentSetSize_RAW") or ad.number("ResidentSetSize") or None,
         virtual_kb=ad.number("ImageSize_RAW") or ad.number("ImageSize") or None,
         started_at=started_at,
-        # A job that is removed days after a hold stopped running when it was vacated.
-        ended_at=instant("CompletionDate") or instant("LastVacateTime") or left_at,
+        ended_at=next((end for end in ends if end and end >= (started_at or 0)), left_at),
         cores=ad.integer("CpusProvisioned") or ad.integer("RequestCpus") or None,
         hosts=(host,) if (host := _host(ad)) else (),
     )

@@ -4,21 +4,25 @@ from __future__ import annotations
 
 import re
 import time
+from contextlib import suppress
 from typing import NamedTuple
 
-from backends.base import Cause, Ending, Evidence, Job, Usage
-from backends.condor.ending import OWN_POLICY, interrupted, limit_of_hold, removed_for
+from backends.base import Cause, Ending, Evidence, Job, Usage, WrapperDecides
+from backends.condor.ending import OWN_POLICY, interrupted, over_limit, removed_for
+from backends.condor.policy import Finding, Stop, is_a_persons, limit_of_policy, limit_of_stop
 
 _EXECUTING, _EVICTED, _TERMINATED, _IMAGE_SIZE, _ABORTED, _HELD, _RELEASED = 1, 4, 5, 6, 9, 12, 13
 _SHADOW_EXCEPTION, _RECONNECT_FAILED = 7, 24
 _STOPPED_FOR_REMOVAL = 1023  # the code of the eviction that a removal itself causes
-_HEADER = r"(\d{3}) \((\d{1,18})\.\d+\.\d+\) (\S+)[ T](\d\d:\d\d:\d\d)(?:\.\d+)?(Z?) "
-_CPU = r"(\d{1,6}) (\d\d):(\d\d):(\d\d)"
+_HEADER = (
+    r"(?P<kind>\d{3}) \((?P<cluster>\d{1,18})\.\d+\.\d+\) "
+    r"(?P<day>\S+)[ T](?P<clock>\d\d:\d\d:\d\d)(?:\.\d+)?(?P<utc>Z?) "
+)
 
 
 class _Event(NamedTuple):
     kind: int
-    instants: tuple[float, ...]  # two, in the hour that summer time's end repeats
+    instants: tuple[float, ...]  # several without a year, or in the hour that autumn repeats
     text: str
 
     @property
@@ -26,10 +30,13 @@ class _Event(NamedTuple):
         return "".join(self.text.split("\n")[1:2]).strip()
 
     @property
-    def codes(self) -> tuple[int | None, ...]:
-        """Of a hold, and in newer releases of an eviction."""
-        found = (self.find(rf"\b{word} (\d{{1,9}})") for word in ("Code", "Subcode"))
-        return tuple(int(code) if code else None for code in found)
+    def stop(self) -> Stop:
+        """Of a hold. An eviction has codes only in newer releases."""
+        code, subcode = (self.find(rf"\b{word} (\d{{1,9}})") for word in ("Code", "Subcode"))
+        # An eviction's reason follows its usage.
+        after_usage = self.find(r"Received By Job\n\t(?!Partitionable)(?:Reason: )?(.*)")
+        reason = after_usage if self.kind == _EVICTED else self.first_line
+        return Stop(reason, int(code) if code else None, int(subcode) if subcode else None)
 
     def find(self, pattern: str) -> str:
         found = re.search(pattern, self.text)
@@ -43,14 +50,17 @@ def read_user_log(job: Job, text: str, written_at: float) -> Evidence:
     events = []
     for chunk in text.split("\n...\n"):
         header = re.match(_HEADER, chunk)
-        if header and str(int(header[2])) == job.batch_id:
-            events.append(_Event(int(header[1]), _instants(*header.groups()[2:]), chunk))
-    last = {event.kind: event for event in events}
+        if header and str(int(header["cluster"])) == job.batch_id:
+            events.append(_Event(int(header["kind"]), _instants(header, written_at), chunk))
+    starts = [index for index, event in enumerate(events) if event.kind == _EXECUTING]
+    # What stopped an earlier attempt says nothing about the one that ran last.
+    attempt = events[max(starts, default=0) :]
+    last = {event.kind: event for event in attempt}
     final = last.get(_TERMINATED) or last.get(_ABORTED)
     if final is None:
         return Evidence()
     usage = _usage(events, last, final, written_at)
-    ending = _completion(final) if final.kind == _TERMINATED else _removal(events, final, usage)
+    ending = _completion(final) if final.kind == _TERMINATED else _removal(attempt, final, usage)
     return Evidence(ending._replace(usage=usage))
 
 
@@ -62,26 +72,36 @@ def _completion(event: _Event) -> Ending:
     return Ending(Cause.SIGNALLED, words, signal=int(signal) if signal else None)
 
 
-def _removal(events: list[_Event], final: _Event, usage: Usage) -> Ending:
+def _removal(attempt: list[_Event], final: _Event, usage: Usage) -> Ending:
     reason = final.first_line
-    kinds = [event.kind for event in events]
-    started = _EXECUTING in kinds
-    since_start = events[len(kinds) - kinds[::-1].index(_EXECUTING) :] if started else events
-    later = {event.kind: event for event in since_start}
-    hold = later.get(_HELD) if started or _RELEASED not in later else None
-    hold_reason = hold.first_line if hold else ""
-    if hold and (limit := limit_of_hold(*hold.codes)):
-        return Ending(Cause.OVER_LIMIT, limit=limit, hold_reason=hold_reason)
-    removal = removed_for(reason, hold_reason)
-    if not (started and reason.startswith(OWN_POLICY)):
+    last = {event.kind: event for event in attempt}
+    started = _EXECUTING in last
+    holds = [event.kind for event in attempt if event.kind in (_HELD, _RELEASED)]
+    still_held = holds[-1:] == [_HELD]
+    hold = last[_HELD].stop if _HELD in last and (started or still_held) else None
+    finding = limit_of_stop(hold, usage) if hold else Finding()
+    if finding.limit:
+        return over_limit(finding.limit, hold=hold)
+    removal = removed_for(reason, hold)
+    if not started:
         return removal
-    stop = later.get(_EVICTED) or later.get(_RECONNECT_FAILED) or later.get(_SHADOW_EXCEPTION)
-    if stop and stop.codes[0] != _STOPPED_FOR_REMOVAL and (_RELEASED in later or not hold):
-        if limit := limit_of_hold(*stop.codes):
-            return Ending(Cause.OVER_LIMIT, limit=limit)
-        return interrupted("".join(usage.hosts), "", hold_reason)
-    # The log does not say which clause of the policy held.
-    return removal._replace(cause=Cause.KILLED)
+    left = last.get(_EVICTED) or last.get(_RECONNECT_FAILED) or last.get(_SHADOW_EXCEPTION)
+    eviction = left.stop if left and left.stop.code != _STOPPED_FOR_REMOVAL else None
+    is_policy = not is_a_persons(reason)
+    if is_policy and eviction and not still_held:
+        if limit := limit_of_stop(eviction, usage).limit:
+            return over_limit(limit)
+        if reason.startswith(OWN_POLICY):
+            return interrupted("".join(usage.hosts), "", hold)
+    if is_policy and not hold and not reason.startswith(OWN_POLICY):
+        finding = limit_of_policy(reason, usage)
+        if finding.limit:
+            return over_limit(finding.limit, removal.words)
+    if finding.suspects or reason.startswith(OWN_POLICY):
+        # The log lacks the job's limits. The scanner knows them, and sees if one was reached.
+        rule = removal.wrapper_decides or WrapperDecides.NEVER
+        return removal._replace(cause=Cause.KILLED, wrapper_decides=rule)
+    return removal
 
 
 def _usage(
@@ -90,12 +110,12 @@ def _usage(
     start = last.get(_EXECUTING)
     if start is None:
         return Usage(ended_at=final.nearest(written_at))
-    stop = last.get(_TERMINATED) or last.get(_EVICTED) or final
+    stop = last.get(_TERMINATED) or last.get(_EVICTED) or last.get(_HELD) or final
     ended_at = stop.nearest(written_at)
     busy_s = stop.find(r"TimeSlotBusy \(s\) +: +(\d{1,9})")
     started_at = start.nearest(ended_at - int(busy_s or 0)) if ended_at else None
     elapsed_s = max(ended_at - started_at, 0) if ended_at and started_at else None
-    cpu = re.search(rf"Usr {_CPU}, Sys {_CPU} +- +Run Remote Usage", stop.text)
+    cpu = stop.find(r"(Usr .*) +- +Run Remote Usage")
     samples = [event for event in events if event.kind == _IMAGE_SIZE]
 
     def peak(pattern: str) -> int | None:
@@ -104,8 +124,8 @@ def _usage(
     host = start.find(r"SlotName: (\S+)").rpartition("@")[2] or start.find(r"alias=([\w.-]+)")
     return Usage(
         wall_s=int(busy_s) if busy_s else elapsed_s,
-        user_cpu_s=_seconds(*cpu.groups()[:4]) if cpu else None,
-        system_cpu_s=_seconds(*cpu.groups()[4:]) if cpu else None,
+        user_cpu_s=_seconds("Usr", cpu),
+        system_cpu_s=_seconds("Sys", cpu),
         resident_kb=peak(r"\t(\d{1,12}) +- +ResidentSetSize"),
         virtual_kb=peak(r"Image size of job updated: (\d{1,12})"),
         started_at=started_at,
@@ -115,20 +135,27 @@ def _usage(
     )
 
 
-def _seconds(days: str, hours: str, minutes: str, seconds: str) -> int:
-    return ((int(days) * 24 + int(hours)) * 60 + int(minutes)) * 60 + int(seconds)
+def _seconds(label: str, text: str) -> int | None:
+    found = re.search(rf"{label} (\d{{1,6}}) (\d\d):(\d\d):(\d\d)", text)
+    if not found:
+        return None
+    days, hours, minutes, seconds = map(int, found.groups())
+    return ((days * 24 + hours) * 60 + minutes) * 60 + seconds
 
 
-def _instants(day: str, clock: str, utc: str) -> tuple[float, ...]:
-    """What a time on the CE's clock can mean. The oldest format has no year, and is not used."""
+def _instants(header: re.Match[str], written_at: float) -> tuple[float, ...]:
+    """What a time on the CE's clock can mean."""
     from datetime import datetime, timezone
 
-    try:
-        shown = datetime.fromisoformat(f"{day} {clock}")
-        if not 1970 < shown.year < time.gmtime().tm_year + 2:
-            return ()
-    except ValueError:
-        return ()
-    if utc:
-        return (shown.replace(tzinfo=timezone.utc).timestamp(),)
-    return tuple({shown.replace(fold=fold).timestamp() for fold in (0, 1)})
+    days = [header["day"]]
+    if re.fullmatch(r"\d\d/\d\d", header["day"]):  # HTCondor's LEGACY format has no year
+        year = time.gmtime(written_at).tm_year
+        days = [f"{year + more}-{header['day'].replace('/', '-')}" for more in (-1, 0, 1)]
+    instants = set()
+    for day in days:
+        with suppress(ValueError):
+            shown = datetime.fromisoformat(f"{day} {header['clock']}")
+            if 1970 < shown.year < time.gmtime().tm_year + 2:
+                shown = shown.replace(tzinfo=timezone.utc if header["utc"] else None)
+                instants |= {shown.replace(fold=fold).timestamp() for fold in (0, 1)}
+    return tuple(instants)

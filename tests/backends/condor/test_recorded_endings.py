@@ -144,3 +144,44 @@ def test_every_attempt_counts(run):
 
 def test_the_record_of_another_job_with_the_same_number_is_not_taken(run):
     assert run("arc6-exit3", Iwd='"/srv/session/another"').result is None
+
+
+def test_a_removed_job_with_exit_code_0_is_no_success(tmp_path, monkeypatch):
+    job = replay("arc6-exit0", tmp_path, monkeypatch, JobStatus=3, RemoveReason='"drained"')
+    assert "ExitCode = 0" in job.errors and job.result == "-1 RemoveReason: drained"
+
+
+def test_a_name_that_looks_like_the_syntax_shifts_nothing(tmp_path, monkeypatch):
+    name = r'"\n*** ClusterId = 9 \" ExitBySignal = true"'
+    job = replay("arc6-exit3", tmp_path, monkeypatch, JobDescription=name)
+    assert job.result == "3 Job failed with exit code 3" and name in job.errors
+
+
+@pytest.mark.parametrize(
+    ("code", "subcode", "start"),
+    [
+        (34, 102, "271 job killed: vmem"),
+        (34, 104, "-1 Job was evicted"),
+        (1014, 0, "-1 Job was ev"),
+    ],
+)
+def test_a_job_that_was_requeued_and_not_held(tmp_path, monkeypatch, code, subcode, start):
+    vacated = {"VacateReason": '"why"', "VacateReasonCode": code, "VacateReasonSubCode": subcode}
+    line = replay("arc7-evicted", tmp_path, monkeypatch, **vacated).result
+    assert line.startswith(start) and "why" in line
+
+
+def test_the_start_and_the_end_are_those_of_the_attempt_that_ran(run):
+    failed_transfer = {"JobStartDate": 1798900000, "LastVacateTime": 1798900005}
+    usage = run("arc6-walltime", NumShadowStarts=2, **failed_transfer).usage
+    assert (usage["lrmsstarttime"], usage["lrmsendtime"]) == ("20270102170047Z", "20270102170109Z")
+
+
+def test_a_completed_job_that_was_cleared_from_the_queue_keeps_its_exit_code(run):
+    job = run("arc6-exit3", JobStatus=3, LastJobStatus=4, RemoveReason=SITE_POLICY)
+    assert job.result == "3 Job failed with exit code 3"
+
+
+@pytest.mark.parametrize(("case", "start"), [("exit0", "0"), ("exit3", "-1 RemoveReason")])
+def test_a_policy_that_takes_a_job_as_it_exits_fails_no_success(run, case, start):
+    assert run(f"arc6-{case}", JobStatus=3, RemoveReason=SITE_POLICY).result.startswith(start)
