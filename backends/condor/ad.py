@@ -5,15 +5,11 @@ Only literals are needed, and reading them here spares the scanner the bindings'
 
 from __future__ import annotations
 
-import math
-
 
 class Ad:
     def __init__(self, text: str) -> None:
         # Names ignore case, and the last of a repeated attribute wins.
-        self._lines = {
-            line.partition(" = ")[0].lower(): line for line in text.split("\n") if " = " in line
-        }
+        self._lines = {line.partition(" = ")[0].lower(): line for line in text.strip().split("\n")}
 
     def __str__(self) -> str:
         return "\n".join(self._lines.values())
@@ -29,10 +25,10 @@ class Ad:
     def number(self, name: str) -> float | None:
         """None for what is missing, negative or not a number."""
         try:
-            value = float(self.source(name))
+            value = float(self.source(name) or "nan")
         except ValueError:
             return None
-        return value if math.isfinite(value) and 0 <= value < 1e15 else None
+        return value if 0 <= value < 1e15 else None
 
     def integer(self, name: str) -> int | None:
         value = self.number(name)

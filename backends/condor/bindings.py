@@ -7,6 +7,9 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
+from backends import process
+from backends.base import BackendUnavailable
+
 # The first release of each series whose FS authentication names the server's address.
 _FIRST_WITH_CHANNEL_BINDING = {(24, 0): 22, (24, 12): 22, (25, 0): 12}
 _CHANNEL_BINDING = "SEC_FS_ENFORCE_CHANNEL_BINDING"
@@ -16,27 +19,36 @@ def load_bindings(options: Mapping[str, str]) -> Any:
     """The htcondor2 module, which reads the pool's configuration as it is imported."""
     if "condor_config" in options:
         os.environ["CONDOR_CONFIG"] = options["condor_config"]
+    if "condor_bin_path" in options:
+        os.environ["PATH"] = f"{options['condor_bin_path']}:{os.environ.get('PATH', os.defpath)}"
     import htcondor2
 
     return htcondor2
 
 
 def local_schedd(htcondor: Any) -> tuple[Any, str]:
-    """This host's schedd, and its name. A handle goes stale when the schedd restarts."""
+    """The schedd that ARC submits to, and its name. A handle goes stale when it restarts."""
+    if htcondor.param.get("SCHEDD_HOST"):  # which only the collector can locate
+        prepare_for_own_collector(htcondor)
     location = htcondor.Collector().locate(htcondor.DaemonType.Schedd)
-    _authenticate_like(htcondor, location)
+    _authenticate_like(htcondor, location["CondorVersion"])
     return htcondor.Schedd(location), str(location.get("Name"))
 
 
 def prepare_for_own_collector(htcondor: Any) -> None:
-    """Goes by this host's master, if it has one, which is there while the schedd is down."""
-    with suppress(htcondor.HTCondorException):
-        _authenticate_like(htcondor, htcondor.Collector().locate(htcondor.DaemonType.Master))
+    """Goes by this host's master, which is there while the schedd is down, or else by its tools."""
+    if os.path.exists(htcondor.param.get("MASTER_ADDRESS_FILE") or ""):
+        with suppress(htcondor.HTCondorException):
+            master = htcondor.Collector().locate(htcondor.DaemonType.Master)
+            _authenticate_like(htcondor, master["CondorVersion"])
+            return
+    with suppress(BackendUnavailable):
+        _authenticate_like(htcondor, process.run(["condor_version"], deadline_s=5).checked())
 
 
-def _authenticate_like(htcondor: Any, daemon: Any) -> None:
+def _authenticate_like(htcondor: Any, condor_version: str) -> None:
     """Current bindings refuse an older daemon. Do as its own tools do, unless the site objects."""
-    if not (has_channel_binding(daemon["CondorVersion"]) or htcondor.param.get(_CHANNEL_BINDING)):
+    if not (has_channel_binding(condor_version) or htcondor.param.get(_CHANNEL_BINDING)):
         htcondor.param[_CHANNEL_BINDING] = "false"
 
 

@@ -1,4 +1,4 @@
-"""HTCondor's history files: looking jobs up in them, and following them as they grow."""
+"""HTCondor's history files: looking jobs up in them."""
 
 from __future__ import annotations
 
@@ -6,8 +6,9 @@ import os
 import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
+from typing import NamedTuple
 
-from backends.backwards import blocks_from_end, end_of_last_record
+from backends.backwards import blocks_from_end
 from backends.condor.ad import Ad
 
 # Each ad is followed by a line that starts so.
@@ -16,7 +17,22 @@ BANNER = b"\n*** "
 _BANNER_LINE = re.compile(rb"\n\*\*\* [^\n]*\n")
 _CLUSTER = re.compile(rb"ClusterId ?= ?(\d+)")
 _LEFT_AT = re.compile(rb"\nEnteredCurrentStatus = (\d{1,12})\n")
-_MOST_BYTES_AT_ONCE = 4 << 20
+
+
+class Record(NamedTuple):
+    """Where an ad is in a block of the file."""
+
+    start: int
+    end: int
+    cluster: str
+
+    def ad(self, block: bytes) -> Ad:
+        return Ad(block[self.start : self.end].decode(errors="replace"))
+
+
+class Rotation(NamedTuple):
+    path: str
+    stat: os.stat_result
 
 
 def read_per_job_file(path: str) -> Ad | None:
@@ -35,84 +51,40 @@ def search(history: str, is_sought: Callable[[str], bool], not_before: float) ->
             if os.fstat(file.fileno()).st_mtime < not_before:
                 return
             for block in blocks_from_end(file.fileno(), BANNER, 1 << 20):
-                for start, end, cluster in reversed(list(_records(block))):
-                    if is_sought(cluster):
-                        yield Ad(block[start:end].decode(errors="replace"))
+                for record in reversed(list(records(block))):
+                    if is_sought(record.cluster):
+                        yield record.ad(block)
                 if _all_left_before(block, not_before):
                     return
 
 
-class Follower:
-    """Gives each ad once, as it is appended, through rotations."""
-
-    def __init__(self, path: str, known_size: int) -> None:
-        """Ads that were whole when the file had this size are not news."""
-        self.path = path
-        self._descriptor = -1
-        self._unfinished = b""
-        if self._open():
-            start = max(min(known_size, os.fstat(self._descriptor).st_size) - (1 << 20), 0)
-            known = os.pread(self._descriptor, min(known_size - start, 1 << 20), start)
-            os.lseek(self._descriptor, start + end_of_last_record(known, BANNER), os.SEEK_SET)
-
-    def new_ads(self) -> list[Ad]:
-        if self._descriptor < 0 and not self._open():
-            return []
-        # Looked at first, so that whatever went into the old file is read before we leave it.
-        replaced = self._is_replaced()
-        fresh = os.read(self._descriptor, _MOST_BYTES_AT_ONCE)
-        data = self._unfinished + fresh
-        whole = end_of_last_record(data, BANNER)
-        self._unfinished = data[whole:]
-        ads = [Ad(data[start:end].decode(errors="replace")) for start, end, _ in _records(data)]
-        if replaced and len(fresh) < _MOST_BYTES_AT_ONCE:
-            self.close()
-            ads += self.new_ads()
-        return ads
-
-    def close(self) -> None:
-        if self._descriptor >= 0:
-            os.close(self._descriptor)
-        self._descriptor, self._unfinished = -1, b""
-
-    __del__ = close
-
-    def _open(self) -> bool:
-        with suppress(OSError):
-            self._descriptor = os.open(self.path, os.O_RDONLY)
-        return self._descriptor >= 0
-
-    def _is_replaced(self) -> bool:
-        try:
-            now = os.stat(self.path)
-        except OSError:
-            return True
-        emptied = now.st_size < os.lseek(self._descriptor, 0, os.SEEK_CUR)
-        return emptied or not os.path.samestat(now, os.fstat(self._descriptor))
-
-
-def _records(data: bytes) -> Iterator[tuple[int, int, str]]:
-    """(start, end, cluster) of each ad that has its banner."""
+def records(block: bytes) -> Iterator[Record]:
+    """Of each ad that has its banner."""
     start = 0
-    for banner in _BANNER_LINE.finditer(data):
+    for banner in _BANNER_LINE.finditer(block):
         cluster = _CLUSTER.search(banner[0])
-        yield start, banner.start(), cluster[1].decode() if cluster else ""
+        yield Record(start, banner.start(), cluster[1].decode() if cluster else "")
         start = banner.end()
+
+
+def rotations(history: str) -> list[Rotation]:
+    """Oldest first."""
+    directory, name = os.path.split(history)
+    is_rotation = re.compile(re.escape(name) + r"\.\d{8}T\d{6}").fullmatch
+    found = []
+    with suppress(FileNotFoundError):
+        for each in filter(is_rotation, os.listdir(directory)):
+            path = os.path.join(directory, each)
+            with suppress(FileNotFoundError):
+                found.append(Rotation(path, os.stat(path)))
+    # The names are in local time, which runs backwards once a year.
+    return sorted(found, key=lambda each: (each.stat.st_mtime_ns, each.path))
 
 
 def _newest_first(history: str) -> Iterator[str]:
     yield history
     # Listed only now, so that a rotation while the first file was being opened hides nothing.
-    directory, name = os.path.split(history)
-    rotation = re.compile(re.escape(name) + r"\.\d{8}T\d{6}")
-    by_age = []
-    with suppress(FileNotFoundError), os.scandir(directory) as entries:
-        for entry in entries:
-            if rotation.fullmatch(entry.name):
-                with suppress(FileNotFoundError):
-                    # The names are in local time, which runs backwards once a year.
-                    by_age.append((entry.stat().st_mtime, entry.path))
-    yield from (path for _, path in sorted(by_age, reverse=True))
+    yield from (each.path for each in reversed(rotations(history)))
 
 
 def _all_left_before(block: bytes, instant: float) -> bool:

@@ -4,23 +4,32 @@ from __future__ import annotations
 
 import gc
 import os
-from collections.abc import Callable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from backends.base import Job, Node
+from backends.chunks import chunks
 from backends.condor.bindings import load_bindings, local_schedd, prepare_for_own_collector
 from backends.condor.ending import COMPLETED, HELD, REMOVED
 
 _JOBS_IN_A_CONSTRAINT = 500
 # Up to this many are asked for by number. The schedd tries each number on every job.
 _FEW_JOBS = 20
+# Up to this many, it costs next to nothing to check whose job every listed cluster is.
+_JOBS_ALL_CHECKED = 4000
+# Whole ads are large. Jobs beyond these stay listed until a later pass.
+_MOST_FINAL_ADS = 5000
+_MOST_PLACES = 10_000  # in one answer
+# ARC's job has its session directory in one of these, whatever the site has rewritten.
+_PLACES = ["Iwd", "SUBMIT_Iwd", "UserLog"]
 _kept_until_exit: list[object] = []
 
 
 class Paths(NamedTuple):
     history: str = ""
     per_job_dir: str = ""
-    history_size: int = 0  # before the question
+    remote: bool = False  # the schedd is elsewhere, and so are its files unless they are shared
 
 
 class Queue(NamedTuple):
@@ -33,29 +42,71 @@ class Queue(NamedTuple):
     final_ads: Mapping[int, str] = {}
 
 
-def read_queue(options: Mapping[str, str], clusters: Sequence[int]) -> Queue:
+def read_paths(options: Mapping[str, str]) -> Paths:
+    """From HTCondor's configuration. No daemon is asked."""
+    param = load_bindings(options).param
+
+    def setting(name: str) -> str:
+        return str(param.get(f"SCHEDD.{name}") or param.get(name) or "")
+
+    history, per_job_dir = setting("HISTORY"), setting("PER_JOB_HISTORY_DIR")
+    history = "" if history == os.devnull else history
+    ours = {setting(name).lower() for name in ("FULL_HOSTNAME", "HOSTNAME")}
+    host = setting("SCHEDD_HOST").lower()
+    if not host or (host in ours and os.path.exists(setting("SCHEDD_ADDRESS_FILE"))):
+        return Paths(history, per_job_dir)
+    history, per_job_dir = (path if os.path.exists(path) else "" for path in (history, per_job_dir))
+    return Paths(history, per_job_dir, remote=True)
+
+
+def read_queue(options: Mapping[str, str], jobs: Sequence[Job], clusters: Sequence[int]) -> Queue:
+    """`clusters` spares this child from touching, and so copying, every job."""
     gc.disable()
     htcondor = load_bindings(options)
-    paths = _paths(htcondor.param)
+    paths = read_paths(options)
     try:
         schedd, name = local_schedd(htcondor)
-        return Queue(paths, "", name, *_ask(schedd, clusters))
+        return _ask(schedd, jobs, clusters, Queue(paths, schedd_name=name))
     except htcondor.HTCondorException as error:
         return Queue(paths, " ".join(str(error).split()) or "the query failed")
 
 
-def remove_held(options: Mapping[str, str], jobs: Sequence[Job], held_for_s: float) -> None:
+def read_history(
+    options: Mapping[str, str], clusters: Collection[int], not_before: float
+) -> list[str] | None:
+    """The final ads of these clusters, newest first, or None if the schedd keeps no history."""
+    htcondor = load_bindings(options)
+    schedd, _ = local_schedd(htcondor)
+    # An ad that was left in the queue is written long after its time.
+    older = f"JobFinishedHookDone < {int(not_before)} && LeaveJobInQueue =?= false"
+    try:
+        ads = schedd.history(_any_of(clusters), since=older)
+    except htcondor.HTCondorException as error:
+        if "HISTORY undefined" in str(error):  # the bindings pass on no code
+            return None
+        raise
+    return [_text(ad.printOld) for ad in ads]
+
+
+def remove_held(options: Mapping[str, str], jobs: Sequence[Job], held_for_s: float) -> set[str]:
+    """The grid ids of those that were removed."""
     htcondor = load_bindings(options)
     schedd, _ = local_schedd(htcondor)
     overdue = f"JobStatus == {HELD} && time() - EnteredCurrentStatus >= {int(held_for_s)}"
-    ours = {(int(job.batch_id), job.grid_id) for job in jobs}
-    clusters = [
-        ad["ClusterId"]
-        for ad in schedd.query(overdue, ["ClusterId", "Iwd"])
-        if (ad["ClusterId"], os.path.basename(_text(ad.get, "Iwd").rstrip("/."))) in ours
-    ]
-    for constraint in _constraints(clusters):
-        schedd.act(htcondor.JobAction.Remove, f"{overdue} && {constraint}")
+    places = _places(schedd, overdue)
+    ours = {
+        int(job.batch_id): job.grid_id
+        for job in jobs
+        if _is_in(job, places.get(int(job.batch_id), ""))
+    }
+    reason = f"it was held for too long, over {held_for_s:.0f} s"
+    for chunk in chunks(sorted(ours), _JOBS_IN_A_CONSTRAINT):
+        done = schedd.act(htcondor.JobAction.Remove, f"{overdue} && {_any_of(chunk)}", reason)
+        if not done or done["TotalSuccess"] < len(chunk):
+            # The counts do not say which of them were released meanwhile, or were refused.
+            for ad in schedd.query(f"JobStatus != {REMOVED} && {_any_of(chunk)}", ["ClusterId"]):
+                ours.pop(ad["ClusterId"], None)
+    return set(ours.values())
 
 
 def read_nodes(options: Mapping[str, str]) -> dict[str, Node]:
@@ -72,9 +123,11 @@ def read_nodes(options: Mapping[str, str]) -> dict[str, Node]:
     return nodes
 
 
-def _ask(schedd: Any, clusters: Sequence[int]) -> tuple[bytes, dict[int, str], dict[int, str]]:
-    which = _constraints(clusters)[0] if 0 < len(clusters) <= _FEW_JOBS else "true"
-    ads = schedd.query(which, ["ClusterId", "JobStatus", "HoldReason", "JobFinishedHookDone"])
+def _ask(schedd: Any, jobs: Sequence[Job], clusters: Sequence[int], answer: Queue) -> Queue:
+    wanted = ["ClusterId", "JobStatus", "HoldReason", "JobFinishedHookDone"]
+    checks_all = len(jobs) <= _JOBS_ALL_CHECKED
+    which = _any_of(clusters) if 0 < len(clusters) <= _FEW_JOBS else "true"
+    ads = schedd.query(which, [*wanted, "Iwd"] if checks_all else wanted)
     # Freeing them one by one would take a sixth as long as fetching them, and we are about to exit.
     _kept_until_exit.append(ads)
     status_of: dict[int, int] = {}
@@ -88,13 +141,53 @@ def _ask(schedd: Any, clusters: Sequence[int]) -> tuple[bytes, dict[int, str], d
         # Without this attribute the job is still being stopped, and its usage is not in yet.
         elif status in (REMOVED, COMPLETED) and "JobFinishedHookDone" in ad:
             final.add(cluster)
+    statuses = bytearray([status_of.get(cluster, 0) for cluster in clusters])
+
+    # Cluster numbers start again when a spool is wiped, so a listed one may be another job's.
+    if checks_all:
+        doubtful = _run_elsewhere(jobs, ads)
+    else:
+        doubtful = _claimed_twice(clusters) & status_of.keys()
+        doubtful |= hold_reasons.keys() & clusters if hold_reasons else set()
+    for chunk in chunks(sorted(doubtful), _MOST_PLACES):
+        places = _places(schedd, _any_of(chunk))
+        for index, cluster in enumerate(clusters):
+            if cluster in places and not _is_in(jobs[index], places[cluster]):
+                statuses[index] = 0
     final_ads = {
         ad["ClusterId"]: _text(ad.printOld)
-        for constraint in _constraints(sorted(final.intersection(clusters)))
-        for ad in schedd.query(constraint)
+        for chunk in chunks(
+            sorted(final.intersection(clusters))[:_MOST_FINAL_ADS], _JOBS_IN_A_CONSTRAINT
+        )
+        for ad in schedd.query(_any_of(chunk))
     }
-    statuses = bytes([status_of.get(cluster, 0) for cluster in clusters])
-    return statuses, hold_reasons, final_ads
+    return answer._replace(statuses=bytes(statuses), hold_reasons=hold_reasons, final_ads=final_ads)
+
+
+def _run_elsewhere(jobs: Sequence[Job], ads: Sequence[Any]) -> set[int]:
+    ad_of = {str(ad["ClusterId"]): ad for ad in ads}
+    return {
+        int(job.batch_id)
+        for job in jobs
+        if job.batch_id in ad_of and not _is_in(job, _text(ad_of[job.batch_id].get, "Iwd"))
+    }
+
+
+def _claimed_twice(clusters: Sequence[int]) -> set[int]:
+    if len(set(clusters)) == len(clusters):
+        return set()
+    return {cluster for cluster, claims in Counter(clusters).items() if claims > 1}
+
+
+def _places(schedd: Any, constraint: str) -> dict[int, str]:
+    return {
+        ad["ClusterId"]: "/".join(_text(ad.get, name) for name in _PLACES)
+        for ad in schedd.query(constraint, ["ClusterId", *_PLACES])
+    }
+
+
+def _is_in(job: Job, paths: str) -> bool:
+    return job.grid_id in paths.split("/")
 
 
 def _text(read: Callable[..., object], *names: str) -> str:
@@ -106,17 +199,11 @@ def _text(read: Callable[..., object], *names: str) -> str:
     return value if isinstance(value, str) else ""
 
 
-def _constraints(clusters: Sequence[int]) -> list[str]:
-    starts = range(0, len(clusters), _JOBS_IN_A_CONSTRAINT)
-    lists = (",".join(map(str, clusters[at : at + _JOBS_IN_A_CONSTRAINT])) for at in starts)
-    return [f"member(ClusterId, {{{numbers}}})" for numbers in lists]
-
-
-def _paths(param: Any) -> Paths:
-    history, per_job_dir = (
-        str(param.get(f"SCHEDD.{name}") or param.get(name) or "")
-        for name in ("HISTORY", "PER_JOB_HISTORY_DIR")
-    )
-    if history == os.devnull:
-        history = ""
-    return Paths(history, per_job_dir, os.path.getsize(history) if os.path.exists(history) else 0)
+def _any_of(clusters: Collection[int]) -> str:
+    """The ranges spare the schedd from going through every list for every job."""
+    tests = [
+        f"ClusterId >= {min(chunk)} && ClusterId <= {max(chunk)} && "
+        f"member(ClusterId, {{{','.join(map(str, chunk))}}})"
+        for chunk in chunks(sorted(clusters), _JOBS_IN_A_CONSTRAINT)
+    ]
+    return f"({' || '.join(tests) or 'false'})"
