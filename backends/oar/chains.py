@@ -44,7 +44,7 @@ def follow(source: Source, ids: Collection[int]) -> dict[int, Chain]:
             following.update(source.successors(unexplained))
         moved = []
         for first in unread:
-            last_id, _, ended = chains[first]
+            last_id, ended = chains[first].last_id, chains[first].ended
             record = records.get(last_id)
             if record is None:
                 chains[first] = Chain(last_id, UNTOLD, ended)
@@ -59,9 +59,8 @@ def follow(source: Source, ids: Collection[int]) -> dict[int, Chain]:
                 chains[first] = Chain(last_id, record.state, (*ended, record))
         states = source.states({chains[first].last_id for first in moved})
         for first in moved:
-            last_id, _, ended = chains[first]
-            if last_id in states:
-                chains[first] = Chain(last_id, states[last_id], ended)
+            if state := states.get(chains[first].last_id):
+                chains[first] = chains[first]._replace(state=state)
             else:
                 del chains[first]
         unread = [first for first in moved if first in chains and chains[first].is_over]

@@ -81,7 +81,7 @@ def _submit_arguments(parser: ArgumentParser) -> None:
 def _submit(args: Namespace, context: Context) -> Iterator[Report]:
     from backends.oar.control import Request, submit
 
-    request = Request(*(getattr(args, field) for field in Request._fields))
+    request = Request(**{field: getattr(args, field) for field in Request._fields})
     job_id = submit(context.options, request)
     yield Report({"id": job_id}, [str(job_id)])
 

@@ -11,8 +11,8 @@ from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
 from backends.base import BackendUnavailable, ConfigError
+from backends.chunks import chunks
 from backends.oar.chains import follow
-from backends.oar.sources import batches
 from backends.oar.sources.oarstat import Oarstat
 
 _SUBMIT_DEADLINE_S = 300
@@ -112,7 +112,7 @@ def cancel(options: Mapping[str, str], first_id: int, patience_s: float) -> list
 
 
 def delete(options: Mapping[str, str], ids: Collection[int]) -> None:
-    for batch in batches(ids, 500):
+    for batch in chunks(sorted(ids), 500):
         said = Oarstat(options).run("oardel", *map(str, batch))
         if said.status != _ALREADY_DELETED:
             said.checked()

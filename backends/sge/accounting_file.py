@@ -25,6 +25,11 @@ class _Form(NamedTuple):
     end_time: bytes
 
 
+class _Hit(NamedTuple):
+    record: Record
+    next_ended_at: float | None  # dates a record that has no times of its own
+
+
 _COLONS = _Form(rb"\n" + rb"[^:\n]*:" * 5 + rb"(\d+):", rb"\n(?:[^:\n]*:){10}([1-9]\d{8,16}):")
 _JSON = _Form(rb'"job_number": ?(\d+)', rb'"end_time": ?([1-9]\d{8,16})')
 
@@ -108,8 +113,8 @@ def _unzipped(path: str, search: Search) -> Iterator[bytes]:
             yield b"\n" + block + file.readline()
 
 
-def _hits(block: bytes, search: Search) -> Iterator[tuple[Record, float | None]]:
-    """The records with a wanted number, in order. One with no times has the next record's end."""
+def _hits(block: bytes, search: Search) -> Iterator[_Hit]:
+    """The records with a wanted number, in order."""
     form = _form_of(block)
     numbers = b" ".join(re.findall(form.number, block)).decode().split()
     if search.wanted.keys().isdisjoint(numbers):
@@ -120,12 +125,12 @@ def _hits(block: bytes, search: Search) -> Iterator[tuple[Record, float | None]]
             start, end = block.rfind(b"\n", 0, match.end()) + 1, block.find(b"\n", match.end())
             if end > 0 and (record := parse_line(block[start:end].decode(errors="replace"))):
                 following = None if record.submitted_at else end_time.search(block, end)
-                yield record, instant(float(following[1])) if following else None
+                yield _Hit(record, instant(float(following[1])) if following else None)
 
 
-def _offer(hits: Sequence[tuple[Record, float | None]], search: Search, file_time: float) -> None:
-    for record, written_by in reversed(hits):
-        search.offer(record, written_by or file_time)
+def _offer(hits: Sequence[_Hit], search: Search, file_time: float) -> None:
+    for hit in reversed(hits):
+        search.offer(hit.record, hit.next_ended_at or file_time)
 
 
 def _is_older(block: bytes, since: float) -> bool:

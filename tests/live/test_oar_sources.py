@@ -124,7 +124,7 @@ def test_pre_emption_and_a_dead_node(oar, backends):
     assert endings["evicted"].cause is Cause.EVICTED
     assert (endings["again"].cause, endings["again"].exit_code) == (Cause.EXITED, 6)
     assert "BESTEFFORT_KILL" in endings["again"].record
-    assert endings["dead"][:2] == (
+    assert (endings["dead"].cause, endings["dead"].words) == (
         Cause.NODE_FAILURE,
         "Node fail: OAR killed the job, and node2 is Dead",
     )
@@ -134,7 +134,8 @@ def test_pre_emption_and_a_dead_node(oar, backends):
 def test_only_the_held_job_that_is_ours_is_removed(oar, backends):
     ours, other = oar.submit("true", "--hold"), oar.submit("true", "--hold")
     assert agreed(backends, "queue", [ours])[ours.grid_id].state is State.HELD
-    backends[0].remove_held([ours, other._replace(uid=65534)], 60)
+    foreign = other._replace(uid=65534)
+    assert backends[0].remove_held([ours, foreign], 60) == [foreign]
     assert ending_of(oar.backend, ours).words == "Job was cancelled by root"
     assert sql(oar.lab, f"SELECT * FROM frag_jobs WHERE frag_id_job = {other.batch_id}") == ""
     oar.cancel(other)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 from backends.base import ConfigError
@@ -108,8 +108,3 @@ def read_password(options: Mapping[str, str]) -> str | None:
     if len(lines) != 1 or "\0" in lines[0]:
         raise ConfigError(f"the password file {path} must hold one line of UTF-8 text")
     return lines[0]
-
-
-def batches(ids: Iterable[int], size: int) -> Iterator[list[int]]:
-    ordered = sorted(ids)
-    return (ordered[start : start + size] for start in range(0, len(ordered), size))

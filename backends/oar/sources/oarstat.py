@@ -10,6 +10,7 @@ from typing import Any
 
 from backends import process
 from backends.base import QUERY_DEADLINE_S, BackendUnavailable, ConfigError
+from backends.chunks import chunks
 from backends.oar.records import (
     Fields,
     Record,
@@ -27,7 +28,6 @@ from backends.oar.sources import (
     UNTOLD,
     Schedule,
     Source,
-    batches,
 )
 
 _STATES_AT_ONCE = 10_000
@@ -62,12 +62,12 @@ class Oarstat(Source):
 
     def states(self, ids: Collection[int]) -> dict[int, str]:
         states: dict[int, str] = {}
-        for batch in batches(ids, _STATES_AT_ONCE):
+        for batch in chunks(sorted(ids), _STATES_AT_ONCE):
             said = self._by_id("-s", *_naming(batch))
             states.update((each, str(said[each] or UNTOLD)) for each in batch if each in said)
         missing = set(ids) - states.keys()
         if missing and not self.is_oar_3():
-            for batch in batches(missing, _RECORDS_AT_ONCE):
+            for batch in chunks(sorted(missing), _RECORDS_AT_ONCE):
                 found = self._jobs("--sql", f"job_id IN ({_listed(batch)}) OR {_NEWEST_JOB}")
                 if not found:
                     raise BackendUnavailable("oarstat shows no job at all: its query has failed")
@@ -80,7 +80,7 @@ class Oarstat(Source):
 
     def records(self, ids: Collection[int]) -> dict[int, Record]:
         jobs: dict[int, Fields] = {}
-        for batch in batches(ids, _RECORDS_AT_ONCE):
+        for batch in chunks(sorted(ids), _RECORDS_AT_ONCE):
             found = self._jobs("-f", *_naming(batch))
             if any("Job_Id" in fields for fields in found.values()) or not self.is_oar_3():
                 jobs.update((each, fields) for each, fields in found.items() if is_whole(fields))
@@ -95,7 +95,7 @@ class Oarstat(Source):
         span = f"1970-01-02 00:00:00, {_FAR_AHEAD}"
         return {
             number(fields, "resubmit_job_id") or 0: new
-            for batch in batches((record.id for record in records), _RECORDS_AT_ONCE)
+            for batch in chunks(sorted(record.id for record in records), _RECORDS_AT_ONCE)
             for new, fields in self._jobs(
                 "-f", "--gantt", span, "--sql", f"resubmit_job_id IN ({_listed(batch)})"
             ).items()
@@ -139,7 +139,7 @@ class Oarstat(Source):
     def _with_resources(self, jobs: dict[int, Fields]) -> dict[int, Fields]:
         placed = (each for each, fields in jobs.items() if fields.get("assigned_moldable_job"))
         jobs = dict(jobs)
-        for batch in batches(placed, _RECORDS_AT_ONCE):
+        for batch in chunks(sorted(placed), _RECORDS_AT_ONCE):
             for each, listed in self._by_id("-p", *_naming(batch)).items():
                 cores = [one for one in objects(listed) if one.get("type") == "default"]
                 jobs[each] = {**jobs.get(each, {}), "resources": cores, "nodes": cores}

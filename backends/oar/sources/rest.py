@@ -11,6 +11,7 @@ from urllib.parse import urlsplit
 
 from backends import process
 from backends.base import BackendUnavailable, ConfigError
+from backends.chunks import chunks
 from backends.oar.records import (
     UNFINISHED_STATES,
     Fields,
@@ -30,7 +31,6 @@ from backends.oar.sources import (
     UNTOLD,
     Schedule,
     Source,
-    batches,
     read_password,
 )
 
@@ -147,7 +147,7 @@ class Rest(Source):
 
     def _jobs(self, ids: Iterable[int], at_once: int, detailed: bool) -> dict[int, Fields]:
         jobs: dict[int, Fields] = {}
-        for batch in batches(ids, at_once):
+        for batch in chunks(sorted(ids), at_once):
             if self.is_oar_3():
                 path = "jobs?" + "details=1&" * detailed + "".join(f"job_ids={n}&" for n in batch)
             else:

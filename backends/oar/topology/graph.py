@@ -20,14 +20,14 @@ class Route(NamedTuple):
 
 class Topology:
     def __init__(self, network: Network) -> None:
-        self.elements, self.links, self.warnings = network
+        self.elements, self.links, self.warnings = network.elements, network.links, network.warnings
         # It has the fastest of parallel links, and leads into no host, since none forwards.
         self._graph: networkx.DiGraph[str] = networkx.DiGraph()
         self._graph.add_nodes_from(self.elements)
         self._link: dict[tuple[str, str], Link] = {}
         for link in sorted(self.links, key=lambda link: link.rate_bps or 0):
-            for near, far in (link.ends, link.ends[::-1]) if link.in_use else ():
-                self._link[near.element, far.element] = link._replace(ends=(near, far))
+            for near, far in link.both_ways() if link.in_use else ():
+                self._link[near.element, far.element] = link._replace(near=near, far=far)
                 if self.forwards(far.element):
                     self._graph.add_edge(near.element, far.element)
         self._by_name: dict[str, set[str]] = defaultdict(set)
@@ -100,7 +100,7 @@ class Topology:
     def _devices_above(self, name: str) -> set[str]:
         seen, edge = {name}, {name}
         while edge:
-            edge = {link.ends[1].element for each in edge for link in self.uplinks(each)} - seen
+            edge = {link.far.element for each in edge for link in self.uplinks(each)} - seen
             seen |= edge
         return set(filter(self.forwards, seen))
 

@@ -30,9 +30,17 @@ class End(NamedTuple):
 
 
 class Link(NamedTuple):
-    ends: tuple[End, End]
+    near: End
+    far: End
     rate_bps: int | None
     in_use: bool = True  # a host sends through one adapter
+
+    @property
+    def ends(self) -> tuple[End, End]:
+        return self.near, self.far
+
+    def both_ways(self) -> list[tuple[End, End]]:
+        return [(self.near, self.far), (self.far, self.near)]
 
 
 class Network(NamedTuple):
@@ -55,7 +63,8 @@ def connect(repository: Repository) -> Network:
         network.elements[name] = Element(name, each.kind, True, each.aliases, each.backplane_bps)
     plugged_into: dict[tuple[str, str], str] = {}
     # Hosts come last, since an adapter may leave it to the switch to say where it is plugged in.
-    for name, each in sorted(described.items(), key=lambda item: item[1].kind == "node"):
+    for name in sorted(described, key=lambda name: described[name].kind == "node"):
+        each = described[name]
         for port in each.ports:
             peer = names.peer(each.site, port) if port.peer else plugged_into.get((name, port.name))
             if peer is None:
@@ -135,12 +144,12 @@ def _link(network: Network, name: str, ours: Port | None, peer: str, theirs: Por
     if theirs is None:
         if network.elements[peer].described:
             network.warnings.append(f"{name} {ours.name} leads to {peer}, which does not say so")
-        return Link((near, End(peer, ours.peer_port)), ours.rate_bps)
+        return Link(near, End(peer, ours.peer_port), ours.rate_bps)
     rates = [port.rate_bps for port in (ours, theirs) if port.rate_bps]
     if len(set(rates)) > 1:
         network.warnings.append(
-            f"{name} {ours.name} has {rate_text(rates[0])}, but {peer} {theirs.name} has "
-            f"{rate_text(rates[1])}: the lower is used"
+            f"{name} {ours.name} has {rate_text(ours.rate_bps)}, but {peer} {theirs.name} has "
+            f"{rate_text(theirs.rate_bps)}: the lower is used"
         )
     # Between two devices, plain ports are named in too many ways to compare.
     kinds = network.elements[name].kind, network.elements[peer].kind
@@ -152,13 +161,13 @@ def _link(network: Network, name: str, ours: Port | None, peer: str, theirs: Por
                     f"but {other} has that link on {far.name}"
                 )
     far_end = End(peer, theirs.name, theirs.card, theirs.members)
-    return Link((near, far_end), min(rates, default=None))
+    return Link(near, far_end, min(rates, default=None))
 
 
 def _mark_spare_adapters(network: Network, in_use: dict[str, tuple[str, str]]) -> None:
     adapters: dict[str, list[tuple[bool, str, int]]] = defaultdict(list)
     for index, link in enumerate(network.links):
-        for end, far in link.ends, link.ends[::-1]:
+        for end, far in link.both_ways():
             if network.elements[end.element].kind == "node":
                 is_spare = in_use.get(end.element) != (far.element, end.port)
                 adapters[end.element].append((is_spare, end.port, index))

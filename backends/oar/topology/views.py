@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from typing import Any
+from typing import Any, NamedTuple
 
 from backends.oar.ordering import natural
 from backends.oar.topology.graph import Topology
@@ -13,31 +13,37 @@ from backends.text import one_line
 _SHAPES = {"node": "ellipse", "server": "ellipse", "other": "plaintext", "router": "hexagon"}
 
 
+class _Branch(NamedTuple):
+    vertex: str
+    text: str
+
+
 def tree(topology: Topology) -> str:
     """Each element once, under the line card or device that its fastest uplink reaches."""
-    below: dict[str, list[tuple[str, str]]] = defaultdict(list)  # key: [(child's key, text)]
+    below: dict[str, list[_Branch]] = defaultdict(list)  # by vertex
     tops = list(topology.roots)
     for name in sorted(topology.elements, key=natural):
         uplinks = topology.uplinks(name)
         if not uplinks:
             tops += [] if topology.forwards(name) else [name]
             continue
-        link, above = uplinks[0], uplinks[0].ends[1]
+        link, *slower = uplinks
+        above = link.far
         holder = _vertex(above)
         if holder != above.element and holder not in below:
-            below[above.element].append((holder, f"line card {above.card}"))
-        others = "".join(f"; also to {other.ends[1].element}" for other in uplinks[1:])
+            below[above.element].append(_Branch(holder, f"line card {above.card}"))
+        others = "".join(f"; also to {other.far.element}" for other in slower)
         text = f"{_title(topology, name)}: {rate_text(link.rate_bps)} on {_port(above)}{others}"
-        below[holder].append((name, text))
+        below[holder].append(_Branch(name, text))
     lines = []
     stack = [(name, _title(topology, name), "", "") for name in reversed(tops)]
     while stack:
         key, text, branch, indent = stack.pop()
         lines.append(branch + one_line(text))
-        children = sorted(below.get(key, ()), key=lambda child: natural(child[1]), reverse=True)
+        children = sorted(below.get(key, ()), key=lambda child: natural(child.text), reverse=True)
         for position, (child, text) in enumerate(children):
-            marks = ("├─ ", "│  ") if position else ("└─ ", "   ")
-            stack.append((child, text, indent + marks[0], indent + marks[1]))
+            mark, line = ("├─ ", "│  ") if position else ("└─ ", "   ")
+            stack.append((child, text, indent + mark, indent + line))
     return "\n".join(lines)
 
 
@@ -68,7 +74,8 @@ def data(topology: Topology) -> dict[str, Any]:
 
 
 def link_data(link: Link) -> dict[str, Any]:
-    return {**link._asdict(), "ends": [end._asdict() for end in link.ends]}
+    ends = [end._asdict() for end in link.ends]
+    return {"ends": ends, "rate_bps": link.rate_bps, "in_use": link.in_use}
 
 
 def link_row(link: Link) -> list[str]:
