@@ -144,7 +144,10 @@ def _passes(lab):
     bare = "python", "-S", "-c", BARE_REQUESTS, *paths
     turns = [(pass_s("rest", 1), cost(lab, *bare).wall_s) for _ in range(5)]
     ours_s, bare_s = map(statistics.median, zip(*turns))
-    ratio, beside = ours_s / bare_s, f"{bare_s:.2f} s for its {len(paths)} requests, made bare"
+    ratio, beside = (
+        ours_s / bare_s,
+        f"{bare_s:.2f} s for its {len(paths)} requests, bare and in turn",
+    )
     yield row("rest", ours_s, f"{ratio:.2f}x", beside, "at most 1.2x", ratio <= 1.2)
 
 

@@ -5,7 +5,8 @@ from __future__ import annotations
 import base64
 import http.client
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from contextlib import closing
+from contextlib import ExitStack, closing
+from functools import partial
 from typing import NamedTuple
 from urllib.parse import urlsplit
 
@@ -37,7 +38,8 @@ from backends.oar.sources import (
 _WHO = "OAR's REST API"
 # Web servers refuse an address of more than 8 kB, and OAR 2 reconnects for each job's details.
 _STATES_AT_ONCE = 350
-_RECORDS_AT_ONCE = 100
+_RECORDS_AT_ONCE = 50
+_REQUESTS_AT_ONCE = 3
 _PAGE_SIZE = 5000
 _MOST_SETBACKS = 20
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
@@ -146,16 +148,21 @@ class Rest(Source):
         return self._jobs(self._listing(), _RECORDS_AT_ONCE, detailed=True).values()
 
     def _jobs(self, ids: Iterable[int], at_once: int, detailed: bool) -> dict[int, Fields]:
-        jobs: dict[int, Fields] = {}
-        for batch in chunks(sorted(ids), at_once):
-            if self.is_oar_3():
-                path = "jobs?" + "details=1&" * detailed + "".join(f"job_ids={n}&" for n in batch)
-            else:
-                view = "details" if detailed else "table"
-                path = f"jobs/{view}.json?ids={':'.join(map(str, batch))}&"
-            found = self._items(path)
-            jobs.update((each, found[each]) for each in batch if each in found)
-        return jobs
+        """Nearly all of the time is the server's, so a few requests are made side by side."""
+        wanted = sorted(ids)
+        paths = [self._path(batch, detailed) for batch in chunks(wanted, at_once)]
+        found: dict[int, Fields] = {}
+        for together in chunks(paths, _REQUESTS_AT_ONCE):
+            with ExitStack() as stack:
+                calls = (process.calling(_WHO, partial(self._items, path)) for path in together)
+                for answer in list(map(stack.enter_context, calls)):
+                    found.update(answer())
+        return {each: found[each] for each in wanted if each in found}
+
+    def _path(self, ids: Iterable[int], detailed: bool) -> str:
+        if self.is_oar_3():
+            return "jobs?" + "details=1&" * detailed + "".join(f"job_ids={n}&" for n in ids)
+        return f"jobs/{'details' if detailed else 'table'}.json?ids={':'.join(map(str, ids))}&"
 
     def _omitted(self, ids: Iterable[int]) -> dict[int, Fields]:
         """Lists leave out a job that ended without resources, so each is asked for alone."""
