@@ -74,3 +74,4 @@ class Command(NamedTuple):
     add_arguments: Callable[[ArgumentParser], None]
     run: Callable[[Namespace, Context], Iterable[Report | Document | bytes]]
     has_gauges: bool = False  # adds --prometheus
+    internal: bool = False  # for our own scripts, so neither help nor completion offers it

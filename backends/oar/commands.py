@@ -128,9 +128,13 @@ COMMANDS = {
     "topology": Command(
         "the network in a Grid'5000-style reference repository", _topology_arguments, _topology
     ),
-    "submit": Command("submit a script, for submit-oar-job", _submit_arguments, _submit),
-    "cancel": Command(
-        "delete a job's last attempt, for cancel-oar-job", _cancel_arguments, _cancel
+    "submit": Command(
+        "submit a script, for submit-oar-job", _submit_arguments, _submit, internal=True
     ),
-    "info": Command("the figures that ARC publishes, for OARmod.pm", lambda parser: None, _info),
+    "cancel": Command(
+        "delete a job's last attempt, for cancel-oar-job", _cancel_arguments, _cancel, internal=True
+    ),
+    "info": Command(
+        "the figures that ARC publishes, for OARmod.pm", lambda parser: None, _info, internal=True
+    ),
 }

@@ -20,30 +20,37 @@ def _completion(args: Namespace, _context: Context) -> Iterator[Report]:
     yield Report({"shell": args.shell, "script": script}, [script])
 
 
-def _whole_parser() -> ArgumentParser:
-    """Every command at once, which main never needs."""
+def every_parser() -> dict[str, ArgumentParser]:
+    """By the word that follows `arcscan`. It imports every command, which main never needs."""
     from scanner.cli import main, scan
 
-    summaries = main.summaries()
     parsers = {"scan": scan.argument_parser("arcscan scan")}
     for name in main.COMMANDS:
         program, command, _ = main.find_command([name])
         parsers[name] = main.command_parser(program, command)
     groups = {name: target for name, (_, target) in registry.COMMAND_GROUPS.items()}
     for group, target in {**registry.installed("arcscan.commands"), **groups}.items():
-        commands: Mapping[str, Command] = registry.load(target)
+        commands = main.offered(registry.load(target))
         parsers[group] = _choice_of(
+            ArgumentParser(f"arcscan {group}", description=main.group_description(group)),
             {name: main.command_parser(name, each) for name, each in commands.items()},
             {name: each.summary for name, each in commands.items()},
         )
-    whole = _choice_of(parsers, summaries)
+    return parsers
+
+
+def _whole_parser() -> ArgumentParser:
+    from scanner.cli.main import summaries
+
+    whole = _choice_of(ArgumentParser("arcscan"), every_parser(), summaries())
     whole.add_argument("--version", action="store_true", help="show the version")
     return whole
 
 
-def _choice_of(parsers: Mapping[str, ArgumentParser], helps: Mapping[str, str]) -> ArgumentParser:
-    choice = ArgumentParser(prog="arcscan")
-    commands = choice.add_subparsers()
+def _choice_of(
+    choice: ArgumentParser, parsers: Mapping[str, ArgumentParser], helps: Mapping[str, str]
+) -> ArgumentParser:
+    commands = choice.add_subparsers(title="commands")
     for name, parser in parsers.items():
         _mark_paths(parser)
         commands.add_parser(name, help=helps.get(name, name), parents=[parser], add_help=False)

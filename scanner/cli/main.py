@@ -12,6 +12,7 @@ from backends.commands import Command
 from scanner import __version__
 from scanner.cli.common import add_file_arguments, exit_status
 
+DESCRIPTION = "The job scanner for an ARC Compute Element."
 # Each is the COMMAND of the module of that name in this package.
 COMMANDS = {
     "demo": "scan a few local processes, to show what the scanner does",
@@ -19,6 +20,7 @@ COMMANDS = {
     "compare": "list the jobs for which the stock scanner's result differs",
     "install": "put our scanners in ARC's data directory",
     "uninstall": "put the stock scanners back",
+    "check-settings": "check a settings file, with no CE around it",
     "status": "the tracked jobs, the last pass and recent results",
     "explain": "one job's state, verdict and evidence",
     "results": "list and sum past results: what failed, whose, and why",
@@ -59,16 +61,19 @@ def find_command(
     """The command's full name, the command, and the words that are left for it."""
     name = words[0] if words else ""
     if name in COMMANDS:
-        return f"arcscan {name}", registry.load(f"scanner.cli.{name}:COMMAND"), words[1:]
+        module = name.replace("-", "_")
+        return f"arcscan {name}", registry.load(f"scanner.cli.{module}:COMMAND"), words[1:]
     groups = {group: target for group, (_, target) in registry.COMMAND_GROUPS.items()}
     if name not in groups and not name.startswith("-"):
         groups = registry.installed("arcscan.commands")
     if name not in groups:
-        _explain_choices("arcscan", summaries(), words, parser_class)
+        parser = parser_class(prog="arcscan", description=DESCRIPTION)
+        _explain_choices(parser, summaries(), words)
     commands: Mapping[str, Command] = registry.load(groups[name])
     if len(words) < 2 or words[1] not in commands:
-        choices = {each: command.summary for each, command in commands.items()}
-        _explain_choices(f"arcscan {name}", choices, words[1:], parser_class)
+        choices = {each: command.summary for each, command in offered(commands).items()}
+        parser = parser_class(prog=f"arcscan {name}", description=group_description(name))
+        _explain_choices(parser, choices, words[1:])
     return f"arcscan {name} {words[1]}", commands[words[1]], words[2:]
 
 
@@ -79,6 +84,14 @@ def summaries() -> dict[str, str]:
         **COMMANDS,
         **groups,
     }
+
+
+def group_description(name: str) -> str:
+    return f"Commands for {summaries().get(name, name)}."
+
+
+def offered(commands: Mapping[str, Command]) -> dict[str, Command]:
+    return {name: command for name, command in commands.items() if not command.internal}
 
 
 def command_parser(
@@ -104,13 +117,9 @@ def _run(program: str, command: Command, words: Sequence[str]) -> int:
 
 
 def _explain_choices(
-    program: str,
-    choices: Mapping[str, str],
-    words: Sequence[str],
-    parser_class: type[ArgumentParser],
+    parser: ArgumentParser, choices: Mapping[str, str], words: Sequence[str]
 ) -> None:
     """Print the help, the version or the usage error, and exit."""
-    parser = parser_class(prog=program, description="The job scanner for an ARC Compute Element.")
     parser.add_argument("--version", action="version", version=f"arcscan {__version__}")
     commands = parser.add_subparsers(metavar="COMMAND", required=True)
     for name, summary in choices.items():
