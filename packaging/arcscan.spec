@@ -24,15 +24,17 @@ Requires: (nordugrid-arc-arex or nordugrid-arc6-arex or nordugrid-arc7-arex)
 cp -a "%{staged}/." "%{buildroot}"
 
 %post
-if [ "$1" = 1 ] || [ -d /usr/share/arc/arcscan.d ]; then
-    /opt/arcscan/bin/arcscan install --data-dir /usr/share/arc >/dev/null
+# Only `arcscan install` switches the scanners. The directory is there if it has.
+if [ -d /usr/share/arc/arcscan.d ]; then
+    /opt/arcscan/bin/arcscan install --refresh --data-dir /usr/share/arc >/dev/null
+elif [ "$1" = 1 ]; then
+    echo "A-REX keeps its stock scanner. Try 'arcscan compare', and switch with 'arcscan install'."
 fi
 
 # After any transaction that has put files in ARC's data directory.
 %transfiletriggerin -- /usr/share/arc
 cat >/dev/null
-# It is absent after an operator's `arcscan uninstall`, which an update respects.
-[ ! -d /usr/share/arc/arcscan.d ] || /opt/arcscan/bin/arcscan install --data-dir /usr/share/arc >/dev/null
+[ ! -d /usr/share/arc/arcscan.d ] || /opt/arcscan/bin/arcscan install --refresh --data-dir /usr/share/arc >/dev/null
 
 %preun
 if [ "$1" = 0 ]; then
@@ -49,4 +51,5 @@ fi
 /usr/share/bash-completion/completions/arcscan
 /usr/share/zsh/site-functions/_arcscan
 %doc /usr/share/doc/arcscan
+%doc /usr/share/man/man1/*
 %config(noreplace) /etc/arcscan.conf

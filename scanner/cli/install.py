@@ -11,10 +11,16 @@ from typing import TYPE_CHECKING
 
 from backends.base import ConfigError
 from backends.commands import Command, Context, Report, Table
-from scanner.installer.state import data_directory, has_arc
+from scanner.installer.state import OUR_DIRECTORY, data_directory, has_arc
+from scanner.site import Site
 
 if TYPE_CHECKING:
     from scanner.installer.changes import Change
+
+_UNPROTECTED = (
+    "an update of ARC will put the stock scanner back: run `arcscan install` after each, "
+    "or use arcscan's RPM, which does"
+)
 
 
 def add_shared_arguments(parser: ArgumentParser) -> None:
@@ -33,14 +39,19 @@ def chosen_directory(args: Namespace) -> str:
     return data_directory()
 
 
-def carry_out(args: Namespace, directory: str, plan: Callable[[], Iterable[Change]]) -> Report:
+def carry_out(
+    args: Namespace,
+    directory: str,
+    plan: Callable[[], Iterable[Change]],
+    outlook: Callable[[], str],
+) -> Report:
     looking = args.dry_run or args.check
     with ExitStack() as stack:
         if os.path.isdir(directory) and not looking:
             _lock(directory, stack)
         changes = list(plan())
         if changes and not looking:
-            if not os.access(directory, os.W_OK):
+            if os.path.isdir(directory) and not os.access(directory, os.W_OK):
                 raise ConfigError(f"cannot write {directory}: run this as root")
             stack.callback(os.umask, os.umask(0o022))
             for change in changes:
@@ -53,7 +64,10 @@ def carry_out(args: Namespace, directory: str, plan: Callable[[], Iterable[Chang
     }
     table = Table(["To do" if looking else "Done", "Path"], rows)
     status = 1 if args.check and changes else 0
-    return Report(data, [table if rows else f"Nothing to change in {directory}."], status=status)
+    shown: list[Table | str] = [table if rows else f"Nothing to change in {directory}."]
+    if not looking and (what_next := outlook()):
+        shown.append(what_next)
+    return Report(data, shown, status=status)
 
 
 def _lock(directory: str, stack: ExitStack) -> None:
@@ -69,11 +83,21 @@ def _add_arguments(parser: ArgumentParser) -> None:
     add_shared_arguments(parser)
     add = parser.add_argument
     add("--systemd", action="store_true", help="also install arcscan.service, without enabling it")
-    add("--divert", action="store_true", help="tell dpkg, so that updates of ARC leave our files")
+    add(
+        "--refresh",
+        action="store_true",
+        help="after an upgrade: renew what is installed, and switch no scanner",
+    )
+    add(
+        "--divert",
+        action="store_true",
+        help="have dpkg leave our files alone (the default where it has installed A-REX)",
+    )
 
 
 def _install(args: Namespace, context: Context) -> Iterator[Report]:
-    from scanner.installer import product, trust
+    from scanner.installer import dpkg, product, trust
+    from scanner.installer.outlook import Outlook
     from scanner.installer.plan import DataDirectory
 
     directory = chosen_directory(args)
@@ -85,10 +109,19 @@ def _install(args: Namespace, context: Context) -> Iterator[Report]:
     # An A-REX that is not root's already runs whatever the directory's owner puts there.
     owners = {0, os.stat(directory).st_uid}
     trust.check(trust.code_paths(), owners, for_everyone=_uses_oar(args, context))
-    divert = args.divert or product.came_as_a_deb()
-    yield carry_out(
-        args, directory, lambda: DataDirectory(directory).install(files, args.systemd, divert)
+    divert = args.divert or dpkg.installed_arex_in(directory)
+    plan = DataDirectory.refresh if args.refresh else DataDirectory.install
+    outlook = Outlook(Site(args.config), directory)
+    report = carry_out(
+        args,
+        directory,
+        lambda: plan(DataDirectory(directory), files, args.systemd, divert),
+        outlook.after_install,
     )
+    is_installed = os.path.isdir(f"{directory}/{OUR_DIRECTORY}")
+    if is_installed and not (divert or product.is_repaired_by_rpm(directory)):
+        report = report._replace(warnings=[_UNPROTECTED])
+    yield report
 
 
 def _uses_oar(args: Namespace, context: Context) -> bool:

@@ -17,6 +17,7 @@ from scanner.installer.changes import Change, File, Link, found_at, is_same_file
 from scanner.installer.state import OUR_DIRECTORY, STOCK_SUFFIX, is_our_scanner
 
 _DRAFT = ".draft"
+_SCANNERS = "scan-*-job"
 
 
 class DataDirectory:
@@ -25,7 +26,8 @@ class DataDirectory:
         self._ours = f"{path}/{OUR_DIRECTORY}"
         self._draft = f"{self._ours}/{_DRAFT}"
         self._unit = f"{self._ours}/{systemd.UNIT}"
-        self._diverted = dpkg.diverted_in(path)
+        self._diversions = dpkg.Diversions(path)
+        self._diverted = self._diversions.ours
 
     def install(
         self, files: Mapping[str, File | Link], unit: bool = False, divert: bool = False
@@ -41,8 +43,17 @@ class DataDirectory:
         if unit or os.path.exists(self._unit):
             yield from systemd.install(self._unit, self._draft)
 
+    def refresh(
+        self, files: Mapping[str, File | Link], unit: bool = False, divert: bool = False
+    ) -> Iterator[Change]:
+        """As `install`, but a batch system whose scanner was never switched stays as it is."""
+        if os.path.isdir(self._ours):
+            placed = self._placed()
+            wanted = [name for name in files if name in placed or not fnmatch(name, _SCANNERS)]
+            yield from self.install({name: files[name] for name in wanted}, unit, divert)
+
     def uninstall(self) -> Iterator[Change]:
-        if os.path.exists(self._unit):
+        if os.path.isdir(self._ours):
             yield from systemd.uninstall(self._unit)
         for name in self._placed():
             yield from self._take_out(name)
@@ -60,7 +71,8 @@ class DataDirectory:
         yield from put(ours, content, self._draft)
         if is_arcs:
             yield from keep(path, stock, self._draft)
-        if divert and name not in self._diverted:
+        # Under the site's own diversion, dpkg leaves the name alone already.
+        if divert and name not in self._diverted | self._diversions.others:
             yield dpkg.divert(path)
         yield from put(path, Link(f"{OUR_DIRECTORY}/{name}"), self._draft)
 
@@ -81,7 +93,7 @@ class DataDirectory:
         """The names that are or were ours, with `arcscan` after the scripts that run it."""
         recorded = os.listdir(self._ours) if os.path.isdir(self._ours) else []
         present = os.listdir(self.path) if os.path.isdir(self.path) else []
-        scanners = [name for name in present if fnmatch(name, "scan-*-job") and self._is_ours(name)]
+        scanners = [name for name in present if fnmatch(name, _SCANNERS) and self._is_ours(name)]
         names = {*recorded, *scanners, *self._diverted} - {_DRAFT, systemd.UNIT}
         return sorted(names, key=str.lower, reverse=True)
 

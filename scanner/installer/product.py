@@ -55,8 +55,9 @@ def shipped(directory: str) -> Path:
     return Path(sysconfig.get_path("data"), "share/arcscan", directory)
 
 
-def came_as_a_deb() -> bool:
-    return os.path.exists(f"{sys.prefix}/installed-by-dpkg")
+def is_repaired_by_rpm(directory: str) -> bool:
+    """Whether we came as the RPM, whose trigger runs after each update of this directory."""
+    return directory == "/usr/share/arc" and os.path.exists(f"{sys.prefix}/installed-by-rpm")
 
 
 def _interpreter() -> str:

@@ -13,6 +13,8 @@ from scanner.arc.environment import arc_prefix
 
 OUR_DIRECTORY = "arcscan.d"
 STOCK_SUFFIX = ".stock"
+# ARC's client makes the directory too, so A-REX is known by a file.
+AREX_MARK = "scan_common.sh"
 
 
 class InstallState(Enum):
@@ -43,8 +45,7 @@ def scanner_name(lrms: str) -> str:
 
 
 def has_arc(directory: str) -> bool:
-    """ARC's client makes the directory too, so A-REX is known by a file."""
-    return os.path.exists(f"{directory}/scan_common.sh")
+    return os.path.exists(f"{directory}/{AREX_MARK}")
 
 
 def is_our_scanner(path: str) -> bool:

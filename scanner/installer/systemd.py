@@ -14,6 +14,7 @@ from scanner.installer.changes import Change, File, found_at, put, remove
 
 UNIT = "arcscan.service"
 UNIT_DIRECTORY = "/etc/systemd/system"
+PACKAGED_UNIT = f"/usr/lib/systemd/system/{UNIT}"
 RUNNING_MARK = "/run/systemd/system"
 
 _HEADER = b"# Written by `arcscan install`. Change it with `systemctl edit arcscan`.\n"
@@ -35,15 +36,17 @@ def install(record: str, record_draft: str) -> Iterator[Change]:
 
 
 def uninstall(record: str) -> Iterator[Change]:
+    """A package's unit is stopped too, or it would go on scanning beside the stock scanner."""
     path = f"{UNIT_DIRECTORY}/{UNIT}"
-    if _is_ours(path):
+    if _is_ours(path) or (os.path.exists(PACKAGED_UNIT) and not os.path.lexists(path)):
         yield from _tell_systemd("stop", "stop", UNIT)
         for enabled in glob(f"{UNIT_DIRECTORY}/*.wants/{UNIT}"):
             yield from remove(enabled)
         yield from remove(path)
-    yield from remove(f"{path}.draft")
-    yield from _tell_systemd("reload", "daemon-reload")
-    yield from remove(record)
+    if os.path.exists(record):
+        yield from remove(f"{path}.draft")
+        yield from _tell_systemd("reload", "daemon-reload")
+        yield from remove(record)
 
 
 def _is_ours(path: str) -> bool:

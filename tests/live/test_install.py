@@ -38,9 +38,15 @@ def test_there_and_back_with_no_restart_and_no_planted_module(wheel, arc):
         for name in "scanner", "backends", "psutil":
             lab.outside(f"/srv/log/arccore/{name}.py").write_text(PLANTED)
         install_offline(lab, wheel)
+        lab.run("dpkg-divert", "--local", "--no-rename", f"{DATA}/scan-sge-job")  # the site's own
         arex, before = lab.run("cat", PID_FILE), listing(lab)
+        diversions = lab.run("dpkg-divert", "--list")
 
-        lab.run("arcscan", "install")
+        installed = lab.attempt("arcscan", "install")
+        assert (installed.returncode, installed.stderr) == (0, "")
+        assert "A-REX needs no restart" in installed.stdout
+        where_updates_go = lab.run("dpkg-divert", "--truename", f"{DATA}/scan-fork-job")
+        assert where_updates_go == f"{DATA}/scan-fork-job.stock\n"
         scanner = wait_for(lambda: our_scanner(lab), 120, "A-REX to start our scanner", every=0.5)
         assert lab.run("readlink", f"/proc/{scanner}/cwd").endswith("/srv/log/arccore\n")
         assert "PYTHONPATH=:/more\0" in lab.run("cat", f"/proc/{scanner}/environ")
@@ -52,7 +58,7 @@ def test_there_and_back_with_no_restart_and_no_planted_module(wheel, arc):
         job = lab.arcsub("true")
         assert job.finish() == ""
         assert "scan-fork-job: Result" not in job.read("errors")
-        assert listing(lab) == before
+        assert (listing(lab), lab.run("dpkg-divert", "--list")) == (before, diversions)
         assert lab.run("cat", PID_FILE) == arex
 
 

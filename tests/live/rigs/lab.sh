@@ -112,9 +112,12 @@ END
 }
 
 private_root() { # ROOT
-    local layer=$STATE/etc${1:+-tree} package
-    mkdir -p "$layer"/{upper,work}
-    mount -t overlay overlay -o "lowerdir=$1/etc,upperdir=$layer/upper,workdir=$layer/work" "$1/etc"
+    local layer path package
+    for path in /etc /var/lib/dpkg; do # `arcscan install` adds diversions
+        layer=$STATE/${path##*/}${1:+-tree}
+        mkdir -p "$layer"/{upper,work}
+        mount -t overlay overlay -o "lowerdir=$1$path,upperdir=$layer/upper,workdir=$layer/work" "$1$path"
+    done
     mount -t tmpfs -o mode=755 run "$1/run"
     mount --bind "$STATE" "$1/srv"
     sed -i '/^condor:/d' "$1"/etc/{passwd,group}

@@ -31,6 +31,7 @@ def data(tmp_path, monkeypatch):
     monkeypatch.setenv("PATH", "")  # no dpkg
     monkeypatch.setattr(systemd, "UNIT_DIRECTORY", str(tmp_path / "units"))
     monkeypatch.setattr(systemd, "RUNNING_MARK", str(tmp_path / "no-systemd"))
+    monkeypatch.setattr(systemd, "PACKAGED_UNIT", str(tmp_path / "packaged.service"))
     # A developer's checkout may well be writable by a group. See test_install_trust.py.
     monkeypatch.setattr(trust, "code_paths", list)
     return directory
@@ -280,3 +281,88 @@ def test_a_launcher_ignores_the_working_directory_and_pythons_variables(data, ar
     options = {"cwd": tmp_path, "env": {"PYTHONPATH": ":"}}
     assert output_of(Path(sys.executable).with_name("scan-fork-job"), **options) == "planted\n"
     assert output_of(data / "scan-fork-job", "--version", **options).startswith("arcscan ")
+
+
+def test_a_packages_service_is_stopped_and_disabled_too(data, arcscan):
+    Path(systemd.PACKAGED_UNIT).touch()
+    enabled = Path(systemd.UNIT_DIRECTORY, "multi-user.target.wants/arcscan.service")
+    enabled.parent.mkdir()
+    enabled.symlink_to(systemd.PACKAGED_UNIT)
+    arcscan("install")
+    os.mkdir(systemd.RUNNING_MARK)
+    changes = json.loads(arcscan("uninstall", "--dry-run", "--json").out)["changes"]
+    assert changes[:2] == [
+        {"action": "stop", "path": "arcscan.service"},
+        {"action": "remove", "path": str(enabled)},
+    ]
+
+
+def test_refreshing_renews_our_files_and_switches_nothing(data, arcscan, monkeypatch):
+    before = snapshot(data)
+    arcscan("install", "--refresh")
+    assert snapshot(data) == before
+    with monkeypatch.context() as older_release:
+        older_release.setattr("backends.registry.BACKENDS", {"fork": ""})
+        arcscan("install")
+    update(data / "arcscan.d/submit-oar-job", "an older release's")
+    update(data / "scan-fork-job", "from an update of ARC")
+    arcscan("install", "--refresh")
+    assert "submit_common.sh" in (data / "submit-oar-job").read_text()
+    assert installed_state("fork") is InstallState.OURS
+    assert installed_state("condor") is InstallState.STOCK
+
+
+def test_where_an_update_of_arc_would_undo_it_the_remedy_is_named(arcscan):
+    assert arcscan("install", "--dry-run").err == ""
+    assert "run `arcscan install` after each" in arcscan("install").err
+
+
+@pytest.fixture
+def install_on(arcscan, tmp_path):
+    """What `install` says last, where arc.conf has these lines in [lrms]."""
+    os.mkfifo(tmp_path / "gm.fifo")
+
+    def last_words(lines, arex_runs=True):
+        (tmp_path / "arc.conf").write_text(f"[arex]\ncontroldir = {tmp_path}\n[lrms]\n{lines}\n")
+        with open(tmp_path / "gm.fifo" if arex_runs else os.devnull, "r+b", buffering=0):
+            said = arcscan("install", "--config", str(tmp_path / "arc.conf")).out
+        return said.split("\n\n")[-1]
+
+    return last_words
+
+
+@pytest.mark.parametrize(
+    ("lines", "expected"),
+    [
+        ("lrms = condor", "a sleep of up to 60 s"),
+        ("lrms = slurm grid", "a sleep of up to 30 s"),
+        ("lrms = SLURM\nslurm_wakeupperiod = 45", "a sleep of up to 45 s"),
+        ("lrms = oar", "A-REX starts arcscan within 10 s."),
+        ("lrms = lsf", "goes on with the stock scanner for lsf"),
+        ("", "names no batch system"),
+    ],
+)
+def test_it_ends_with_what_happens_next(install_on, lines, expected):
+    assert expected in install_on(lines)
+
+
+def test_what_happens_next_depends_on_arex_and_on_what_was_there(install_on):
+    assert "A-REX is not running" in install_on("lrms = fork", arex_runs=False)
+    assert "goes on with arcscan" in install_on("lrms = fork")
+
+
+def test_uninstall_removes_the_metrics_file_last(arcscan, tmp_path):
+    metrics = tmp_path / "arcscan.prom"
+    metrics.touch()
+    Path(os.environ["ARCSCAN_CONFIG"]).write_text(f"metrics_file = {metrics}\n")
+    arcscan("install")
+    changes = json.loads(arcscan("uninstall", "--json").out)["changes"]
+    assert changes[-1] == {"action": "remove", "path": str(metrics)}
+    assert not metrics.exists()
+
+
+def test_spoilt_settings_do_not_bar_the_way_back(data, arcscan):
+    arcscan("install")
+    Path(os.environ["ARCSCAN_CONFIG"]).write_text("nonsense\n")
+    assert "remove it yourself" in arcscan("uninstall").err
+    assert installed_state("fork") is InstallState.STOCK
