@@ -1,6 +1,7 @@
 """arcscan as others get it: built from a copy of the tree, and installed with pip."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -11,6 +12,7 @@ from tests.live.lab import LAB_HOME
 CHECKOUT = Path(__file__).parents[2]
 ENVIRONMENT = "/srv/env"
 DATA = "/usr/share/arc"
+RELEASE = "7c3e916fa6ae48c44b2f9490d126c97520462ad7"  # 0.1.0
 
 
 def run(*argv, **options):
@@ -35,6 +37,20 @@ def copy_of_the_tree(directory):
     run("git", "add", ".", cwd=tree)
     run("git", "commit", "--quiet", "--no-gpg-sign", "--message", "A copy", cwd=tree)
     return tree
+
+
+def copy_of_the_release(directory):
+    tree, archive = directory / "tree", directory / "release.tar"
+    tree.mkdir(parents=True)
+    run("git", "archive", "--output", archive, RELEASE, cwd=CHECKOUT)
+    run("tar", "--extract", "--no-same-permissions", "--file", archive, cwd=tree)
+    return tree
+
+
+def example(page, heading):
+    """The first block of code under a heading of the manual."""
+    text = (CHECKOUT / "docs" / page).read_text()
+    return re.search(rf"^#+ {heading}\n.*?^```\w+\n(.*?)^```", text, re.M | re.S)[1]
 
 
 def wheel_of(source, directory):

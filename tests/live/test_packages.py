@@ -1,16 +1,20 @@
 """The deb and the RPM, installed in a lab whose overlays keep the host as it is."""
 
 import os
+import re
 import select
 import shutil
+import textwrap
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import pytest
 
 from tests.live.lab import Lab
-from tests.live.releases import DATA, copy_of_the_tree, listing, run
+from tests.live.releases import DATA, copy_of_the_release, copy_of_the_tree, example, listing, run
+from tests.live.upgrade import check_upgrade, condor_lab, switch
 from tests.waiting import wait_for
 
 # /etc, /run and /var/log are the lab's own already.
@@ -48,18 +52,20 @@ FAILED = "3 Job failed with exit code 3"
 def dist(tmp_path_factory):
     directory = tmp_path_factory.mktemp("packages")
     tree = copy_of_the_tree(directory)
+    release = copy_of_the_release(directory / "release")
     with ThreadPoolExecutor() as threads:
-        list(threads.map(lambda kind: run("make", "-C", tree, kind), ["deb", "rpm"]))
+        list(threads.map(partial(run, "make", "-C"), [tree, tree, release], ["deb", "rpm", "deb"]))
     dist = (tree / "dist").rename(directory / "dist")
+    (release / "dist").rename(dist / "release")
     shutil.rmtree(tree)
     return dist
 
 
 @contextmanager
-def overlaid_lab(name):
+def overlaid(lab):
     on_the_host = [Path("/var/lib/dpkg/diversions"), Path(DATA, "scan-fork-job")]
     before = [path.read_bytes() for path in on_the_host]
-    with Lab(name, "fork", SCANNER="stock") as lab:
+    with lab:
         lab.run("sh", "-ec", OVERLAY)
         yield lab
     assert [path.read_bytes() for path in on_the_host] == before
@@ -103,23 +109,65 @@ def assert_tab_completes(lab, *shell):
         process.wait(30)
 
 
+def dpkg_in(lab, *words):
+    return lab.run("dpkg", "--force-unsafe-io", "--no-triggers", *words, timeout=300)
+
+
+def play(lab, settings):
+    """The manual's tasks for Ansible, with these settings to copy."""
+    tasks = textwrap.indent(example("installing.md", "Ansible"), "  ")
+    lab.outside("/srv/play.yml").write_text(f"- hosts: all\n  gather_facts: no\n  tasks:\n{tasks}")
+    lab.outside("/srv/arcscan.conf").write_text(settings)
+    here = "--connection=local", "--inventory=localhost,"
+    ansible = "env", "HOME=/srv/tmp", "ANSIBLE_REMOTE_TEMP=/srv/tmp", "ansible-playbook"
+    return lab.attempt(*ansible, *here, "/srv/play.yml", input="").stdout
+
+
+def assert_has_manual_pages(lab):
+    assert "check-settings" in lab.run("man", "arcscan")
+    assert "--dry-run" in lab.run("man", "arcscan", "install")
+    oar = lab.run("man", "arcscan-oar")
+    assert "--ignore-besteffort" in oar
+    assert "submit" not in oar
+
+
+def test_the_upgrade_from_the_releases_deb(dist):
+    (old,), (new,) = dist.glob("release/*.deb"), dist.glob("arcscan_*.deb")
+    with overlaid(condor_lab("upgrade-deb")) as lab:
+        dpkg_in(lab, "--install", old)
+        switch(lab, ARCSCAN)
+        check_upgrade(lab, ARCSCAN, lambda: dpkg_in(lab, "--force-confold", "--install", new))
+        # The release had no scanner for PBS, and an upgrade switches none.
+        assert "python" not in lab.run("head", "-1", f"{DATA}/scan-pbs-job")
+
+
 def test_the_deb(dist):
     (deb,) = dist.glob("arcscan_*.deb")
     version = run("dpkg-query", "--show", "--showformat=${Version}", "nordugrid-arc-arex")
     run("apt-get", "download", f"nordugrid-arc-arex={version}", cwd=dist)
     (arc,) = dist.glob("nordugrid-arc-arex_*.deb")
     assert run("dpkg-deb", "--field", deb, "Maintainer") == f"root <root@{os.uname().nodename}>\n"
-    with overlaid_lab("package-deb") as lab:
-
-        def dpkg(*words):
-            return lab.run("dpkg", "--force-unsafe-io", "--no-triggers", *words, timeout=300)
+    with overlaid(Lab("package-deb", "fork", SCANNER="stock")) as lab:
+        dpkg = partial(dpkg_in, lab)
 
         def diversions():
             return lab.run("dpkg-divert", "--list")
 
         before = listing(lab), diversions()
-        dpkg("--install", deb)
+        assert "switch with 'arcscan install'" in dpkg("--install", deb)
+        assert (listing(lab), diversions()) == before
+        assert_has_manual_pages(lab)
+
+        shipped = lab.run("cat", "/etc/arcscan.conf")
+        assert "invalid choice: 'qeue'" in play(lab, "[schedule]\nqueue = 5m condor qeue\n")
+        assert lab.run("cat", "/etc/arcscan.conf") == shipped
+        assert not is_ours(lab)
+        assert re.search(r"ok=2 +changed=2 .*failed=0", play(lab, "interval = 5s\n"))
+        assert re.search(r"ok=2 +changed=0 .*failed=0", play(lab, "interval = 5s\n"))
+        assert lab.run("cat", "/etc/arcscan.conf") == "interval = 5s\n"
         assert is_ours(lab)
+        lab.run("tee", "/etc/arcscan.conf", input=shipped)
+
         lab.run("sh", "-c", f"echo '# outdated' >>{DATA}/scan-fork-job.stock")
         dpkg("--install", arc)
         assert is_ours(lab)
@@ -144,8 +192,9 @@ def test_the_deb(dist):
         dpkg("--remove", "arcscan")
         assert (listing(lab), diversions()) == before
         dpkg("--install", deb)
-        assert is_ours(lab)
+        assert not is_ours(lab)
         assert dpkg("--verify", "arcscan") == ""
+        lab.run(ARCSCAN, "install")
         dpkg("--purge", "arcscan")
         assert (listing(lab), diversions()) == before
         lab.run("test", "!", "-e", "/opt/arcscan")
@@ -158,7 +207,7 @@ def test_the_rpm(dist):
     for version in 1, 2, 3:
         run("rpmbuild", "-bb", *macros, f"--define=v {version}", dist / "arc.spec")
     first, second, third = sorted(dist.glob("arc/*/nordugrid-arc-arex-*.rpm"))
-    with overlaid_lab("package-rpm") as lab:
+    with overlaid(Lab("package-rpm", "fork", SCANNER="stock")) as lab:
         command = ["rpm", "--dbpath", "/srv/rpm"]
 
         def rpm(*words):
@@ -171,6 +220,12 @@ def test_the_rpm(dist):
         assert "nordugrid-arc-arex" in alone.stderr
         assert alone.returncode
         rpm("--install", package, first)
+        assert not is_ours(lab)
+        assert_has_manual_pages(lab)
+        # The stand-in is rpm's alone, as ARC is on such a system.
+        lab.run("sed", "-i", "/scan_common/d", "/var/lib/dpkg/info/nordugrid-arc-arex.list")
+        assert lab.attempt(ARCSCAN, "install").stderr == ""
+        assert "arcscan" not in lab.run("dpkg-divert", "--list")
         assert is_ours(lab)
         rpm("--upgrade", second)
         assert is_ours(lab)
