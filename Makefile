@@ -1,8 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
 PYTEST := $(BIN)/python -m pytest
+# Only errors: setuptools warns of every editable installation.
+INSTALL := $(BIN)/python -m pip install --quiet --quiet
 
-.PHONY: demo test lint test-live bench soak clean
+.PHONY: demo test lint test-live test-latest bench soak clean
 
 demo: .venv/product
 	@$(BIN)/arcscan demo
@@ -16,15 +18,22 @@ lint: .venv/lint
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-# The next three start real systems: they need root on Debian 12.
+# The next four start real systems: they need root on Debian 12.
 test-live: .venv/test lab
 	$(PYTEST) -q -n 3 --dist loadfile --durations 10 tests/live
+
+# What tests ARC, HTCondor, Slurm or OAR, on the newest of each that Debian has.
+LATEST = $(wildcard $(patsubst %,tests/live/test_%*.py,arc_config as_root condor glidein monitoring oar operator slurm)) tests/live/test_install.py
+test-latest: .venv/test lab
+	SUITE=unstable tests/live/rigs/prepare.sh
+	SUITE=unstable tests/live/rigs/prepare.sh versions
+	SUITE=unstable $(PYTEST) -q -n 3 --dist loadfile $(filter-out %_arc7.py,$(LATEST))
 
 bench: .venv/test lab
 	$(BIN)/python -m benchmarks $(ONLY)
 
 soak: .venv/test lab
-	SOAK_ENDINGS=50000 $(PYTEST) -q -s tests/live/test_soak.py
+	SOAK_ENDINGS=50000 $(PYTEST) -q -s --timeout 21600 tests/live/test_soak.py
 
 .PHONY: lab
 lab:
@@ -38,15 +47,16 @@ clean:
 	rm -rf .venv build dist *.egg-info
 
 .venv/product: setup.cfg
-	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --upgrade 'pip>=23'
-	$(BIN)/python -m pip install --quiet --editable .
+	@echo "Installing into .venv"
+	@test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	@$(INSTALL) --upgrade 'pip>=23'
+	@$(INSTALL) --editable .
 	@touch $@
 
 .venv/test: .venv/product
-	$(BIN)/python -m pip install --quiet --editable '.[test]'
+	@$(INSTALL) --editable '.[test]'
 	@touch $@
 
 .venv/lint: .venv/test
-	$(BIN)/python -m pip install --quiet --editable '.[lint]'
+	@$(INSTALL) --editable '.[lint]'
 	@touch $@

@@ -20,10 +20,11 @@ def pytest_configure():
     signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
-def pytest_collection_modifyitems(items):
+def pytest_collection_modifyitems(config, items):
+    deadline_s = config.getoption("timeout", None) or LIVE_DEADLINE_S
     for item in items:
         if LIVE_TESTS in item.path.parents:
-            item.add_marker(pytest.mark.timeout(LIVE_DEADLINE_S))  # a test's own marker wins
+            item.add_marker(pytest.mark.timeout(deadline_s))  # a test's own marker wins
 
 
 @pytest.fixture(autouse=True)

@@ -2,7 +2,7 @@
 # Installs and builds what lab.sh needs, on Debian 12, as root. It starts no service, and what
 # is already there is left alone.
 #
-#   prepare.sh [STEP...]   only some of the steps in the last line
+#   prepare.sh [STEP...]   only some of the steps in the last line, or `versions`
 #   SUITE=unstable         the tree for `make test-latest`, which is also brought up to date
 set -euo pipefail
 umask 022
@@ -98,6 +98,10 @@ tree_product() {
         python3 -m venv --clear --without-pip $LAB/product
         $LAB/product/bin/python \$(echo pip-*.whl)/pip install -q --no-index -f . 'arcscan[postgresql,topology]'"
     cp "$CHECKOUT/setup.cfg" "$TREE$wheels"
+}
+
+versions() {
+    chroot "$TREE" dpkg-query -W nordugrid-arc-arex condor slurmctld oar-server python3
 }
 
 mkdir -p "$LAB"

@@ -7,7 +7,7 @@ CONF=/etc/slurm/slurm.conf
 system_start() {
     # Slurm resolves names with AI_ADDRCONFIG, which finds nothing if 127.0.0.1 is the only address.
     ip addr add 127.0.0.2/8 dev lo
-    mkdir -p /srv/slurm/state /run/{munge,mysqld} /etc/slurm
+    mkdir -p /srv/slurm/state /run/{munge,mysqld,mariadbd} /etc/slurm
     (umask 077; head -c 128 /dev/urandom >/run/munge/key)
     munged --force --key-file=/run/munge/key --log-file=/srv/log/munged.log --seed-file=/run/munge/seed
     cat >$CONF <<END
