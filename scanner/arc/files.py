@@ -5,7 +5,7 @@ from __future__ import annotations
 import errno
 import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
 from scanner.arc import activity
@@ -72,13 +72,32 @@ def read_excerpt(path: str) -> str:
         return ""
 
 
-def put_whole(path: str, content: str) -> None:
+def put_whole(path: str, content: str | bytes, mode: int | None = None, draft: str = "") -> None:
     """Make a file appear with its content in it. The caller holds the lock that covers the path."""
-    draft = f"{path}.draft"
+
+    def write(name: str) -> None:
+        with open_regular(name, os.O_WRONLY | os.O_CREAT | os.O_EXCL) as (descriptor, _):
+            write_all(descriptor, content.encode() if isinstance(content, str) else content)
+            if mode is None:
+                os.fdatasync(descriptor)
+            else:
+                os.fchmod(descriptor, mode)
+                os.fsync(descriptor)
+
+    put_in_place(path, draft or f"{path}.draft", write)
+
+
+def put_in_place(path: str, draft: str, create: Callable[[str], None]) -> None:
+    """Create a file or a link under the draft's name, and rename it.
+
+    A draft that is already there is removed and never written to, since it may be somebody's link.
+    """
     try:
-        with open_regular(draft, os.O_WRONLY | os.O_CREAT | os.O_TRUNC) as (descriptor, _):
-            write_all(descriptor, content.encode())
-            os.fdatasync(descriptor)
+        try:
+            create(draft)
+        except FileExistsError:
+            os.unlink(draft)
+            create(draft)
         os.rename(draft, path)
     except BaseException:
         with suppress(OSError):

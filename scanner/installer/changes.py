@@ -10,7 +10,7 @@ from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
 
-from scanner.arc.files import open_regular, write_all
+from scanner.arc.files import open_regular, put_in_place, put_whole
 
 
 class Change(NamedTuple):
@@ -40,17 +40,19 @@ def put(path: str, wanted: File | Link, draft: str) -> Iterator[Change]:
     """The draft is a free name on the same filesystem."""
     if found_at(path) != wanted:
         if isinstance(wanted, Link):
-            action, make = "link", partial(os.symlink, wanted.target, draft)
+            link = partial(os.symlink, wanted.target)
+            yield Change("link", path, partial(put_in_place, path, draft, link))
         else:
-            action, make = "write", partial(_write, wanted, draft)
-        yield Change(action, path, partial(_replace, path, draft, make))
+            yield Change(
+                "write", path, partial(put_whole, path, wanted.content, wanted.mode, draft)
+            )
 
 
 def keep(path: str, kept: str, draft: str) -> Iterator[Change]:
     """Give a file a second name. Its owner, mode, times and labels stay with it."""
     if not is_same_file(path, kept):
-        make = partial(os.link, path, draft, follow_symlinks=False)
-        yield Change("keep", kept, partial(_replace, kept, draft, make))
+        make = partial(os.link, path, follow_symlinks=False)
+        yield Change("keep", kept, partial(put_in_place, kept, draft, make))
 
 
 def remove(path: str) -> Iterator[Change]:
@@ -60,17 +62,3 @@ def remove(path: str) -> Iterator[Change]:
 
 def is_same_file(one: str, other: str) -> bool:
     return os.path.lexists(other) and os.path.samestat(os.lstat(one), os.lstat(other))
-
-
-def _replace(path: str, draft: str, make_draft: Callable[[], None]) -> None:
-    with suppress(FileNotFoundError):
-        os.unlink(draft)
-    make_draft()
-    os.rename(draft, path)
-
-
-def _write(file: File, path: str) -> None:
-    with open_regular(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL) as (descriptor, _):
-        write_all(descriptor, file.content)
-        os.fchmod(descriptor, file.mode)
-        os.fsync(descriptor)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import pickle
 import resource
 import signal
@@ -20,7 +19,7 @@ from prometheus_client import CollectorRegistry, start_http_server
 from backends import process
 from backends.base import BackendUnavailable
 from backends.commands import Gauge
-from scanner.arc.files import open_regular, write_all
+from scanner.arc.files import put_whole
 from scanner.history.store import Run, Store
 from scanner.installer.state import InstallState, installed_state
 from scanner.log import Log
@@ -154,22 +153,11 @@ class Exporter:
             return False
         try:
             with self._writing:
-                _put(path, exposition(self._collect()))
+                put_whole(path, exposition(self._collect()), mode=0o644)
             self._log.resolved("file", f"writing metrics to {path}")
         except (OSError, ValueError) as error:
             self._log.trouble("file", f"cannot write metrics to {path}: {error}")
         return True
-
-
-def _put(path: str, text: str) -> None:
-    draft = f"{path}.draft"
-    # The directory may be node-exporter's own, so nothing that is in it is written to.
-    with suppress(FileNotFoundError):
-        os.unlink(draft)
-    with open_regular(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL) as (descriptor, _):
-        os.fchmod(descriptor, 0o644)
-        write_all(descriptor, text.encode())
-    os.rename(draft, path)
 
 
 def run_scheduled(line: Scheduled, site: Site) -> tuple[Run, str]:
