@@ -37,8 +37,11 @@ def wait_left_s(site: Site, due: Due, trouble: Trouble) -> float:
         return longest_s - due.waited_s
     if trouble is Trouble.LATE_DIAG:
         return min(longest_s, DIAG_WAIT_S) - due.waited_s
-    longest_s = OUTAGE_WAIT_S if trouble is Trouble.SESSION_ROOT_AWAY else longest_s
-    return longest_s - (due.blocked_s if trouble is earlier else 0)
+    # This bounds all faults together, which could otherwise take turns for ever.
+    left_in_all_s = max(OUTAGE_WAIT_S, longest_s) - due.waited_s
+    if trouble is Trouble.SESSION_ROOT_AWAY:
+        return left_in_all_s
+    return min(longest_s - (due.blocked_s if trouble is earlier else 0), left_in_all_s)
 
 
 def obstacle_of(error: Exception) -> Obstacle:

@@ -100,8 +100,8 @@ class Survey(NamedTuple):
                 yield self.jobs[grid_id], entry.reason
 
     def listed_counts(self) -> dict[Listed, int]:
-        entries = Counter(map(self.listing.get, self.jobs))
-        return {entry: count for entry, count in entries.items() if isinstance(entry, Listed)}
+        entries = map(self.listing.get, self.jobs)
+        return Counter([entry for entry in entries if isinstance(entry, Listed)])
 
     def counts(self) -> Counter[str]:
         """By each of STATES that has any jobs."""

@@ -1,6 +1,7 @@
 import os
 import signal
 import time
+from pathlib import Path
 
 import psutil
 import pytest
@@ -47,3 +48,27 @@ def test_a_function_that_fails_or_dies_is_no_answer():
         process.call("it", lambda: 1 / 0)
     with pytest.raises(BackendUnavailable, match="cut off"):
         process.call("it", lambda: os.kill(os.getpid(), signal.SIGKILL))
+
+
+def test_a_programs_whole_process_group_is_killed(tmp_path):
+    with pytest.raises(BackendUnavailable):
+        process.run(["sh", "-c", f"sleep 60 & echo $! >{tmp_path}/pid; wait"], deadline_s=1)
+    stat = Path(f"/proc/{int((tmp_path / 'pid').read_text())}/stat")
+    wait_for(lambda: not stat.exists() or ") Z " in stat.read_text())
+
+
+def test_a_program_that_prints_without_end_is_no_answer(monkeypatch):
+    monkeypatch.setattr(process, "MOST_OUTPUT_BYTES", 1 << 20)
+    assert len(process.run(["head", "-c", "1M", "/dev/zero"]).checked()) == 1 << 20
+    with pytest.raises(BackendUnavailable, match="yes printed more than 1 MiB"):
+        process.run(["yes"])
+
+
+def test_a_child_does_not_take_its_parents_children_for_its_own(monkeypatch):
+    monkeypatch.setattr(process, "_unreaped", {os.getpid()})
+    assert process.call("it", lambda: (process.call("that", int), process.not_gone())) == (0, set())
+
+
+def test_a_program_runs_in_the_c_locale(monkeypatch):
+    monkeypatch.setenv("LC_ALL", "de_DE.UTF-8")
+    assert process.run(["printenv", "LC_ALL"]).checked() == "C\n"

@@ -1,3 +1,5 @@
+import os
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -49,3 +51,17 @@ def test_any_local_gives_a_sound_job_or_none(site, lines):
     written.write(written.path("local"), b"\n".join([b"localid=5\nsessiondir=/s/x", *lines, b""]))
     job = control_of(site).tracked().get("fuzzed")
     assert job is None or (job.batch_id.isdigit() and job.session_dir.startswith("/"))
+
+
+@pytest.mark.parametrize("kind", ["status", "local"])
+@pytest.mark.parametrize("oddity", ["link", "fifo"])
+def test_a_control_file_is_opened_without_following_a_link_or_blocking(tmp_path, kind, oddity):
+    site = Site(tmp_path)
+    job, _ = site.add("odd", "1"), site.add("plain", "2")
+    path = job.status if kind == "status" else job.path(kind)
+    real = path.rename(tmp_path / "real")
+    os.mkfifo(path) if oddity == "fifo" else path.symlink_to(real)
+    control = control_of(site)
+    tracked = control.to_ask_about()
+    assert (list(tracked.jobs), tracked.unreadable) == (["plain"], {})
+    assert control.refresh("odd", "1") is None

@@ -11,6 +11,7 @@ import pytest
 
 from backends.base import Cause, Ending
 from tests.scripted import EXITED, ScriptedSite
+from tests.waiting import wait_for
 
 ID = "abcdefghi123"
 WRITES = ("open", "write", "ftruncate", "fdatasync", "rename", "unlink")
@@ -60,7 +61,9 @@ def scan_with_fault(site, at_write, fault):
             status = site.scan()
         finally:
             os._exit(status)
-    assert os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]) in (0, 1, -signal.SIGKILL)
+    status = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+    is_unfinished = len(list(site.control.glob("*.lrms_done"))) < len(site.records)
+    assert status in (int(is_unfinished), -signal.SIGKILL)
     return count[0] >= at_write
 
 
@@ -82,6 +85,30 @@ def test_the_next_pass_leaves_the_same_files(tmp_path, monkeypatch, fault, endin
         site.scan()
         assert site.files() == undisturbed, f"after a fault at write {at_write}"
     assert at_write > 10
+
+
+@pytest.mark.parametrize("fault", ["kill", "full disk"])
+def test_also_with_workers_side_by_side(tmp_path, monkeypatch, fault):
+    monkeypatch.setattr("scanner.passes.workers.Workers.have_room", lambda _: True)
+
+    def three_jobs():
+        site, _ = fresh_site(tmp_path / "site", monkeypatch, EXITED, True)
+        for number in 2, 3:
+            site.ended(f"job{number:09}", str(number), diag=WRAPPER, accepted_at=1_800_000_000)
+        return site
+
+    site = three_jobs()
+    site.scan()
+    undisturbed = site.files()
+    for at_write in itertools.count(1):
+        site = three_jobs()
+        if not scan_with_fault(site, at_write, fault):
+            break
+        # A killed worker holds its job's lock until it has gone.
+        wait_for(lambda site=site: site.scan() == 0 and len(site.files()) >= len(undisturbed))
+        site.scan()
+        assert site.files() == undisturbed, f"after a fault at write {at_write}"
+    assert at_write > 25
 
 
 def test_everything_is_synced_before_the_result_appears(tmp_path, monkeypatch):

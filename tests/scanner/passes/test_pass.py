@@ -233,7 +233,34 @@ def test_a_diag_from_inside_the_session_directory_is_copied_and_removed(site, na
     assert not (job.session / name).exists()
 
 
+@pytest.mark.parametrize("grid_id", ["000000000012", "1e5000000000", "XyZ" * 18])
+def test_a_grid_id_is_only_text(site, grid_id):
+    job = site.ended(grid_id)
+    assert (site.scan(), job.result) == (0, "0")
+
+
+def test_a_failed_kick_is_logged_and_the_result_stays(site, capfd):
+    job = site.ended(ID)
+    (site.control / "gm.fifo").write_text("")
+    assert (site.scan(), job.result) == (0, "0")
+    assert "gm.fifo is not a FIFO" in capfd.readouterr().err
+
+
 class TestRaces:
+    @pytest.mark.parametrize("change", ["moved on", "rerun", "finished by another"])
+    def test_a_job_that_changes_while_its_diag_is_written_gets_nothing_more(
+        self, site, monkeypatch, change
+    ):
+        job = site.ended(ID)
+        changes = {
+            "moved on": lambda: job.set_state("FINISHING"),
+            "rerun": lambda: site.add(ID, "2"),
+            "finished by another": lambda: job.write(job.path("lrms_done"), "7 theirs"),
+        }
+        monkeypatch.setattr("scanner.arc.diag_file.complete", lambda *_: changes[change]())
+        assert site.scan() == 0
+        assert (job.result in (None, "7 theirs"), job.errors) == (True, "submitted\n")
+
     def test_a_job_submitted_during_the_question_is_not_taken_for_gone(self, site):
         added = []
         site.during_queue = lambda: added.append(site.ended(ID, ending=NoRecord.NEVER))

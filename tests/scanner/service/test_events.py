@@ -69,13 +69,40 @@ def test_when_every_event_is_lost_the_passes_still_follow_a_rerun(site):
     assert job.result == "0"
 
 
+def test_a_mass_ending_is_read_no_faster_than_it_is_finished(site, monkeypatch):
+    monkeypatch.setattr("scanner.service.events._BATCH", 2)
+    monkeypatch.setattr("scanner.service.events._MOST_QUEUED", 4)
+    jobs = [site.add(f"job{number:09}", str(number)) for number in range(1, 10)]
+    unread = [Ended(job.id, str(number), EXITED) for number, job in enumerate(jobs, 1)]
+    news = [News(unread.pop() for _ in jobs)]
+    monkeypatch.setattr(Scripted, "news", lambda *_: news.pop() if news else News())
+    for _ in range(5):
+        site.events.handle([])
+    assert len(unread) == 5
+    for _ in range(5):
+        site.wake()
+    assert {job.result for job in jobs} == {"0"}
+
+
+def test_a_job_that_is_queued_for_finishing_is_not_asked_about(site, monkeypatch):
+    site.ended(ID, "1")
+    site.scanner.full_pass(site.scanner.controls)
+    monkeypatch.setattr(Scripted, "queue", lambda _, jobs: asked.extend(jobs) or {})
+    asked = []
+    (found,) = site.scanner.full_pass(site.scanner.controls)
+    assert (asked, found.counts()) == ([], {"ended": 1})
+
+
+@pytest.mark.parametrize("has_news", [True, False])
 @pytest.mark.parametrize(
     ("has_record", "state", "passes"),
     [(False, "CANCELING", 3), (False, "INLRMS", 0), (True, "CANCELING", 0)],
 )
 def test_a_cancel_that_may_leave_no_record_is_looked_into(
-    site, monkeypatch, has_record, state, passes
+    site, monkeypatch, has_record, state, passes, has_news
 ):
+    if not has_news:
+        monkeypatch.setattr(site.events, "_source", None)
     monkeypatch.setattr(Scripted, "records_unstarted_jobs", has_record)
     wanted, start = [site.wake(changed=[site.add(ID, "1", state=state).status])], time.monotonic()
     for second in range(30):

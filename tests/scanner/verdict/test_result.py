@@ -129,3 +129,9 @@ def test_enforced_limits_come_before_requested_ones():
     assert shorter.limits == LIMITS._replace(wall_s=50)
     longer = decide(Request(LIMITS), killed(wall_s=99)._replace(limits=Limits(wall_s=500)), SILENT)
     assert longer.line == "-1 Job was killed by SIGKILL"
+
+
+def test_virtual_size_is_not_compared_with_a_resident_limit():
+    killed = Ending(Cause.KILLED, signal=9, usage=Usage(resident_kb=10, virtual_kb=9000))
+    assert decide(Request(Limits(resident_kb=1000)), killed, Wrapper()).code == -1
+    assert decide(Request(Limits(virtual_kb=1000)), killed, Wrapper()).code == 271
