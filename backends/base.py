@@ -285,6 +285,8 @@ class Polls(Protocol):
 
     # Between two looks, while jobs come and go and the answers are quick. None asks for no looks.
     poll_s: float | None
+    # Between full passes, once no job has been submitted, started or ended for ten minutes.
+    quiet_interval_s: float
 
     def poll(self, jobs: Sequence[Job]) -> Sequence[Ended]:
         """Those of the tracked jobs that are now known to be over for good.

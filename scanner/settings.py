@@ -38,6 +38,7 @@ class Scheduled(NamedTuple):
 
 class Settings(NamedTuple):
     interval: float | None = None  # None leaves it to the backend
+    look_between_passes: bool = True
     accounting_wait: float = 600.0
     remove_held_after: float | None = None
     state_dir: str = "/var/lib/arcscan"
@@ -49,6 +50,13 @@ class Settings(NamedTuple):
     schedule: tuple[Scheduled, ...] = ()
     # What is wrong with each monitoring line that was left out. None may stop the scanner.
     skipped: tuple[str, ...] = ()
+
+
+def _yes_or_no(text: str) -> bool:
+    answer = text.lower()
+    if answer not in ("yes", "true", "on", "no", "false", "off"):
+        raise ConfigError(f"{text[:60]!r} is neither yes nor no")
+    return answer in ("yes", "true", "on")
 
 
 def _absolute_path(text: str) -> str:
@@ -69,6 +77,7 @@ def listen_address(text: str) -> Address:
 
 _SCANNER_KEYS: dict[str, Callable[[str], Any]] = {
     "interval": positive_duration,
+    "look_between_passes": _yes_or_no,
     "accounting_wait": parse_duration,
     "remove_held_after": positive_duration,
     "state_dir": _absolute_path,

@@ -31,6 +31,8 @@ from backends.text import parse_duration
 RECORD_WAIT_S = 180
 _USUAL_INTERVAL_S = 30
 _POLL_S = 2.0
+_STOCK_S_PER_JOB = 0.02
+_LONGEST_QUIET_INTERVAL_S = 150  # half of the time for which the controller keeps an ended job
 _HIDDEN = Listed(State.UNKNOWN, "not listed, but Slurm's PrivateData may hide it from this user")
 # One id beyond this would make sacct refuse the whole list.
 _HIGHEST_ID = 0xFFFFFFFC
@@ -54,11 +56,12 @@ class SlurmBackend(Backend):
             raise ConfigError(f"slurm_wakeupperiod: {error}") from None
         # A site that has raised the period has asked for quiet.
         self.poll_s = _POLL_S if self.interval_s <= _USUAL_INTERVAL_S else None
+        self.quiet_interval_s = self.interval_s
         self._controller = Controller(self._client)
         self._looks = Looks(self._client, self._controller)
         # By batch id, each job's latest row. It tells which attempt a record must be of.
         self._shown: Mapping[str, Row] = {}
-        self._is_answering = False
+        self._is_answering = self._has_database = False
 
     def batch_id(self, local_id: str) -> str | None:
         batch_id = super().batch_id(local_id)
@@ -71,6 +74,7 @@ class SlurmBackend(Backend):
         self._is_answering = False
         rows = self._controller.rows(jobs)
         self._is_answering = True
+        self.quiet_interval_s = self._stock_pace_s(len(jobs))
         answers: dict[str, Listed | Ending | Provisional] = {}
         absent = []
         for job in jobs:
@@ -98,7 +102,8 @@ class SlurmBackend(Backend):
 
     def poll(self, jobs: Sequence[Job]) -> list[Ended]:
         storage = self._controller.config().get("AccountingStorageType", "")
-        if self._uses_sacct and storage.endswith("slurmdbd"):
+        self._has_database = self._uses_sacct and storage.endswith("slurmdbd")
+        if self._has_database:
             return list(self._looks.in_database(jobs, self._shown))
         return list(self._looks.in_controller(jobs))
 
@@ -127,6 +132,17 @@ class SlurmBackend(Backend):
 
     def check_accounting(self) -> str:
         return "" if self._stored(["1"]) is None else "slurmdbd, through sacct"
+
+    def _stock_pace_s(self, jobs: int) -> float:
+        """The interval at which we ask no more often than ARC's scanner.
+
+        That one sleeps for the period between its passes, which are slow, and asks once for
+        every 4,000 jobs. Without a database, a longer interval could miss how a job ended.
+        """
+        if not self._has_database:
+            return self.interval_s
+        per_query_s = self.interval_s + 1 + min(jobs, 4000) * _STOCK_S_PER_JOB
+        return min(per_query_s * self._controller.last_queries, _LONGEST_QUIET_INTERVAL_S)
 
     def _stored(self, batch_ids: Sequence[str]) -> Mapping[str, Record] | None:
         """None where there is no database to ask."""

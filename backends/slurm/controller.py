@@ -23,6 +23,7 @@ _KEEP_CONFIG_S = 3600
 class Controller:
     def __init__(self, client: Client) -> None:
         self._client = client
+        self.last_queries = 1  # for a listing
         self._others = _ASSUMED_OTHERS
         self._count_at = time.monotonic() + _FIRST_COUNT_AFTER_S
         self._config: Mapping[str, str] = {}
@@ -32,7 +33,9 @@ class Controller:
         """By batch id, those of the jobs that it lists."""
         wanted = {job.batch_id for job in jobs}
         uids = {job.uid for job in jobs} or {os.geteuid()}
-        if len(uids) > 1 and not self._has_many_others(len(uids)):
+        by_account = len(uids) == 1 or self._has_many_others(len(uids))
+        self.last_queries = len(uids) if by_account else 1
+        if not by_account:
             return self._rows_of_everybody(wanted)
         rows: dict[str, Row] = {}
         # The controller picks out one user's jobs. Given several users or ids, it sends them all.

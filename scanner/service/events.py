@@ -16,6 +16,7 @@ from backends.base import BackendUnavailable, Ended, Watches
 from scanner.arc.control import ControlDir, grid_id_of
 from scanner.passes.dispatcher import Turn
 from scanner.passes.survey import survey_endings
+from scanner.service.polling import Polling
 from scanner.service.scanner import TICK_S, Scanner
 from scanner.service.wakeups import Wakeups
 
@@ -35,8 +36,10 @@ class _Unmatched(NamedTuple):
 
 
 class Events:
-    def __init__(self, scanner: Scanner, ask_for_pass: Callable[[], None]) -> None:
-        self._scanner, self._ask_for_pass = scanner, ask_for_pass
+    def __init__(
+        self, scanner: Scanner, ask_for_pass: Callable[[], None], polling: Polling
+    ) -> None:
+        self._scanner, self._ask_for_pass, self._polling = scanner, ask_for_pass, polling
         backend = scanner.site.backend
         self._source = backend if isinstance(backend, Watches) else None
         self._unread: deque[Iterator[Ended]] = deque()
@@ -104,6 +107,7 @@ class Events:
 
     def _state_changed(self, control: ControlDir, grid_id: str) -> None:
         control.forget(grid_id)
+        self._polling.state_changed(control, grid_id)
         if not self._scanner.site.backend.records_unstarted_jobs:
             with suppress(OSError):
                 if control.is_cancelling(grid_id):

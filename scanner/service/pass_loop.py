@@ -13,6 +13,7 @@ from scanner.passes.apply import record_setbacks
 from scanner.passes.attempt import wait_left_s
 from scanner.passes.observer import summary_of
 from scanner.passes.standings import Awaiting, no_answer
+from scanner.service.polling import Polling
 from scanner.service.scanner import TICK_S, Scanner
 from scanner.service.systemd import Systemd
 from scanner.site import Site
@@ -25,10 +26,11 @@ _WAIT_PASS_SPACING_S = 10
 
 
 class PassLoop:
-    def __init__(self, scanner: Scanner, systemd: Systemd) -> None:
+    def __init__(self, scanner: Scanner, systemd: Systemd, polling: Polling) -> None:
         self.reload_asked = False
         self.next_site: Site | None = None  # set as the thread ends, for a new configuration
         self._scanner, self._systemd, self._log = scanner, systemd, scanner.log
+        self._polling = polling
         self._asked, self._woken = False, Event()
         self._pass_at = self._earliest_asked_at = self._passed_at = 0.0
         self._retry_s = _FIRST_RETRY_S
@@ -79,7 +81,7 @@ class PassLoop:
 
     def _full_pass(self) -> None:
         started_at, cpu_before_s = time.monotonic(), sum(os.times()[:4])
-        interval_s, self._asked = self._scanner.site.interval_s, False
+        interval_s, self._asked = self._polling.pass_interval_s(), False
         if not self._scanner.controls:
             self._pass_at = self._earliest_asked_at = started_at + interval_s
             self._systemd.status("standing by")
@@ -91,6 +93,7 @@ class PassLoop:
             self._back_off(str(error), interval_s)
             return
         self._log.resolved("pass", "scanning again")
+        self._polling.passed(started_at, surveys)
         self._passed_at = time.monotonic()
         summary = summary_of(surveys, started_at, self._passed_at - started_at)
         if summary.outage:

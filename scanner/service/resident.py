@@ -1,7 +1,7 @@
 """The resident scanner. Its loop feeds the watchdog and hands out work, and never waits.
 
 Whatever can wait on a filesystem or a batch system is done by a worker, or by the thread of
-pass_loop.py or of events.py.
+pass_loop.py, events.py or polling.py.
 """
 
 from __future__ import annotations
@@ -18,6 +18,7 @@ from scanner.arc.environment import started_by_arex
 from scanner.service.events import Events
 from scanner.service.lifetime import Lifetime
 from scanner.service.pass_loop import PassLoop
+from scanner.service.polling import Polling
 from scanner.service.scanner import TICK_S, Scanner
 from scanner.service.systemd import Systemd
 from scanner.site import Site
@@ -82,12 +83,13 @@ class Resident:
         self._scanner.close()
 
     def _take_up(self, scanner: Scanner) -> None:
-        self._scanner, self._passes = scanner, PassLoop(scanner, self._systemd)
+        polling = Polling(scanner)
+        self._scanner, self._passes = scanner, PassLoop(scanner, self._systemd, polling)
         gc.freeze()
-        for part in self._passes, Events(scanner, self._passes.ask_for_pass):
+        for part in self._passes, Events(scanner, self._passes.ask_for_pass, polling), polling:
             Thread(target=self._run_part, args=[part], daemon=True).start()
 
-    def _run_part(self, part: PassLoop | Events) -> None:
+    def _run_part(self, part: PassLoop | Events | Polling) -> None:
         """A scanner that has lost a thread exits, and is started again."""
         try:
             part.run()

@@ -105,3 +105,22 @@ def test_without_a_database_only_a_small_listing_is_asked_for(slurm):
     assert slurm.calls("squeue") == []
     assert found(slurm, "timeout", backend=backend)["timeout"].limit is Limit.WALL
     assert slurm.calls("sacct") == []
+
+
+@pytest.mark.parametrize(
+    ("use_sacct", "count", "accounts", "interval_s"),
+    [
+        ("yes", 0, 1, 31),
+        ("yes", 2000, 1, 71),
+        ("yes", 0, 3, 93),
+        ("yes", 9000, 3, 150),
+        ("no", 2000, 1, 30),
+    ],
+)
+def test_quiet_passes_ask_no_more_often_than_arcs_scanner(
+    slurm, use_sacct, count, accounts, interval_s
+):
+    backend, job = slurm.backend(slurm_use_sacct=use_sacct), slurm.job("exit0")
+    backend.poll([job])
+    backend.queue([job._replace(uid=n % accounts) for n in range(count or accounts)])
+    assert backend.quiet_interval_s == pytest.approx(interval_s, abs=0.5)

@@ -5,6 +5,7 @@ import pytest
 
 from backends.base import Ended, Listed, News, State
 from scanner.service.events import Events
+from scanner.service.polling import Polling
 from scanner.service.scanner import Scanner
 from scanner.site import Site
 from tests.scripted import EXITED, Scripted, ScriptedSite
@@ -20,7 +21,8 @@ def site(tmp_path, monkeypatch):
     monkeypatch.setattr(Scripted, "news", lambda *_: News([*pending]), raising=False)
     with closing(Scanner(Site(str(site.config)), resident=False)) as scanner:
         asked = []
-        events, scanner.controls = Events(scanner, lambda: asked.append(1)), scanner.site.controls
+        events = Events(scanner, lambda: asked.append(1), Polling(scanner))
+        scanner.controls = scanner.site.controls
 
         def wake(*ended, changed=()):
             pending[:], asked[:] = ended, []
