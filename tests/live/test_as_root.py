@@ -65,7 +65,7 @@ class TestTrust:
     def test_a_forged_session_directory_lends_nothing(self, lab, site, secret):
         job = site.add("forged", GONE)
         job.write(job.path("local"), job.path("local").read_text() + f"sessiondir={secret}\n")
-        lab.run(*scanner_for(site), "--once")
+        lab.run(*scanner_for(site), "--once", "--accounting-wait", "0")
         assert job.result == "-1 Job died unexpectedly" and "the secret" not in job.errors
 
     def test_a_linked_session_directory_lends_nothing(self, lab, site, secret):
@@ -180,11 +180,11 @@ def test_a_session_directory_that_hangs_delays_only_its_own_jobs(lab, site, tmp_
             wait_for(lambda job=job: job.result == "0", workers.DEADLINE_S - 1)
             most_processes = max(most_processes, len(family(scanner)))
         assert not any(job.result for job in stuck)
-        assert most_processes <= workers.MOST_STUCK_IN_A_ROOT + 4
+        assert most_processes <= len(stuck) + 4
         assert "gave no answer" in (tmp_path / "log").read_text()
         mounted.close()
         wait_for(lambda: all(job.result == "0" for job in stuck), 60)
-        wait_for(lambda: len(family(scanner)) == 2)
+        wait_for(lambda: len(family(scanner)) == 3)  # with one worker and the store's writer
 
 
 @pytest.mark.parametrize("full", ["control", "session"])
@@ -196,7 +196,7 @@ def test_a_really_full_disk(lab, site, full):
         "unshare", "-m", "sh", "-ec",
         f"""cp -a {where} {where}.copy; mount -t tmpfs -o size=200k small {where}
         cp -a {where}.copy/. {where}; ! cat /dev/zero > {where}/filler
-        {scan}; {scan}; test ! -e {site.seen_as}/control/job.job.lrms_done
+        {scan} && exit 1; {scan} && exit 1; test ! -e {site.seen_as}/control/job.job.lrms_done
         rm {where}/filler; {scan}; cp -a {where}/. {where}.copy; umount {where}
         cp -a {where}.copy/. {where}""",
     )  # fmt: skip
