@@ -20,7 +20,7 @@ esac
 def rows():
     numbers = range(10_000, 10_000 + TRACKED)
     # Any lab has ARC's scripts; this one starts no batch system.
-    with Lab("pbs-bench", "fork", "none") as lab:
+    with Lab("pbs-bench", "fork", "none", SCANNER="stock") as lab:
         _record(lab.outside("/srv/pbs"), ended=numbers[:ENDED], running=numbers[ENDED:])
         site = Site(lab.state / "site", "pbspro", owner=JOB_UID, seen_as="/srv/site")
         options = "pbs_bin_path = /srv/pbs\npbs_log_path = /srv/pbs/no_logs\n[arex]"
@@ -49,14 +49,10 @@ def rows():
         # ARC's scanner reads only the runtime form of the configuration, so both get that.
         runtime = "/srv/runtime.cfg"
         lab.run("/usr/lib/arc/arcconfig-parser", "-c/srv/site/arc.conf", "--save", "-r", runtime)
-        scanner, arguments = (
-            "/usr/share/arc/scan-pbspro-job",
-            ("--config", runtime, "/srv/site/control"),
-        )
-        ours = cost(
-            lab, scanner, "--once", *arguments, runs=5, before=restore, after=check_usage_too
-        )
-        stock_command = *without_sleep(lab), f"{scanner}.stock", *arguments
+        arguments = "--config", runtime, "/srv/site/control"
+        command = "arcscan", "scan", "--once", *arguments
+        ours = cost(lab, *command, runs=5, before=restore, after=check_usage_too)
+        stock_command = *without_sleep(lab), "/usr/share/arc/scan-pbspro-job", *arguments
         stock = cost(lab, *stock_command, before=restore, after=check)
         work = f"PBS, replayed: a pass, {TRACKED:,} tracked and {ENDED} ended"
         yield cpu_row(work, ours, stock, 100)
