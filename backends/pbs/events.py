@@ -7,7 +7,7 @@ import threading
 import time
 from collections.abc import Collection, Sequence
 
-from backends.follower import Follower
+from backends.pbs.follower import Follower
 from backends.pbs.logs import DAY_S, Log, day_of
 
 # The line is written while the job's output is still being delivered, and none follows that.
@@ -53,13 +53,13 @@ class Events:
 
     def _new_lines(self, log: Log) -> bytes:
         follower = self._followers.get(log)
-        lines = follower.new_records() if follower else b""
+        lines = follower.new_lines() if follower else b""
         path = self._newest_file(log)
         if path and (follower is None or follower.path != path):
             # The first file's end is read as news: it may have grown since the first pass.
             known_size = 0 if follower else max(os.path.getsize(path) - _RECENT_BYTES, 0)
             self._followers[log] = Follower(path, known_size)
-            lines += self._followers[log].new_records()
+            lines += self._followers[log].new_lines()
         return lines
 
     def _newest_file(self, log: Log) -> str:
