@@ -33,10 +33,15 @@ class DefaultVo(NamedTuple):
 
 
 def default_vos(arc: ArcConfig) -> list[DefaultVo]:
-    """Each line is `[authgroup ]vo[#issuer]`, and an issuer may have spaces."""
+    """In the order in which A-REX tries them: those for an authgroup, then the last other one.
+
+    Each line is `[authgroup ]vo[#issuer]`, and an issuer may have spaces.
+    """
     lines = arc.blocks.get("arex/jura", {}).get("vomsless_vo", "").split("\n")
     worded = (line.partition("#")[0].split() for line in lines)
-    return [DefaultVo(" ".join(words[:-1]), words[-1]) for words in worded if words]
+    every = [DefaultVo(" ".join(words[:-1]), words[-1]) for words in worded if words]
+    general = [each for each in every if not each.authgroup]
+    return [each for each in every if each.authgroup] + general[-1:]
 
 
 def parse_identity(local: bytes, defaults: Sequence[DefaultVo] = ()) -> Identity:

@@ -40,7 +40,7 @@ def test_the_first_fqan_names_the_vo_and_the_last_of_another_key_counts():
     ],
 )
 def test_without_an_fqan_the_vo_follows_the_authgroups(local, vo):
-    configured = defaults("lhc cms#/DC=ch/CN=a b", "bio   biomed", "ops#/CN=c d")
+    configured = defaults("old", "lhc cms#/DC=ch/CN=a b", "ops#/CN=c", "bio   biomed", "all x")
     assert parse_identity(local, configured).vo == vo
     assert parse_identity(local, defaults()).vo == ""
 
