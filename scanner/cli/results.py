@@ -12,23 +12,21 @@ from typing import Any, cast
 
 from backends.base import ConfigError
 from backends.chunks import chunks
-from backends.commands import Command, Context, Report, Table
-from backends.text import one_line, span
+from backends.commands import Command, Context, Report
+from backends.text import one_line
 from scanner.cli.export import Plain, csv_pieces, json_pieces
 from scanner.cli.progress import progress
-from scanner.cli.tables import labelled
+from scanner.cli.results_tables import group_parts, heading, job_table, key_label
 from scanner.cli.times import FORMS, local_time, time_argument, until_after
 from scanner.history.rows import CAUSES, ResultRow
 from scanner.history.selection import Selection
 from scanner.history.store import Store
-from scanner.reports.results import KEYS, Group, Summary, period_at, reason, summarise
+from scanner.reports.results import KEYS, Group, Summary, summarise
 from scanner.site import Site
 
-_MOST_LISTED, _MOST_GROUPS_SHOWN, _MOST_BARS = 20, 50, 2000
+_MOST_LISTED = 20
 _MOST_VALUES = 200
 _PAGE = 1000
-_BAR_WIDTH = 36
-_LONGEST_ID = 20
 _TITLE = "Reading results"
 _FIGURES = (
     *("jobs", "share", "failed", "wall_s", "cpu_s"),
@@ -87,11 +85,11 @@ def _run(args: Namespace, context: Context) -> Iterator[Report | bytes]:
         if args.form:
             yield from _export_groups(args.form, head, keys, summary)
         elif summary.total.jobs and not keys:
-            yield Report(None, [_heading(selection, summary.total)])
+            yield Report(None, [heading(selection, summary.total)])
             yield b"\n"
             yield from _job_tables(store, selection, summary.total.jobs, args.all)
         else:
-            shown = [_heading(selection, summary.total), *_group_parts(keys, summary, args.all)]
+            shown = [heading(selection, summary.total), *group_parts(keys, summary, args.all)]
             yield Report(None, shown)
     # Not a Report, which --json would print.
     if store.problem:
@@ -147,7 +145,7 @@ def _export_groups(
     if form == "json":
         return json_pieces({**head, "total": _figures(total, total)}, "groups", items)
     times = [key for key in keys if key in ("hour", "day")]
-    cells = ({**item, **{key: Plain(_label(key, item[key])) for key in times}} for item in items)
+    cells = ({**item, **{key: Plain(key_label(key, item[key])) for key in times}} for item in items)
     return csv_pieces([*keys, *_FIGURES], cells)
 
 
@@ -166,125 +164,13 @@ def _figures(group: Group, total: Group) -> dict[str, Any]:
     }
 
 
-def _heading(selection: Selection, total: Group) -> str:
-    ends = {"from": selection.since, "until": selection.until}
-    period = " ".join(f"{word} {local_time(at)}" for word, at in ends.items() if at is not None)
-    failed = f", of which {_failures(total)} failed" if total.jobs else ""
-    hours = f"{_hours(total.core_s)}, of which {_hours(total.core_s_lost)} lost"
-    return labelled(
-        [
-            ("Ended", period),
-            ("Jobs", f"{total.jobs:,}{failed}"),
-            ("Core-hours", total.jobs and hours),
-        ]
-    )
-
-
 def _job_tables(store: Store, selection: Selection, jobs: int, every: bool) -> Iterator[Report]:
     rows: Iterable[ResultRow] = store.select(ResultRow, selection, latest_first=not every)
     rows = _with_progress(rows, selection) if every else list(islice(rows, _MOST_LISTED))[::-1]
-    columns = ["Ended", "Job", "VO", "Host", "Wall", "Result"]
     for page in chunks(rows, _PAGE):
-        yield Report(None, [Table(columns, map(_job_row, page), brief=sys.stdout.isatty())])
+        yield Report(None, [job_table(page)])
     if jobs > _MOST_LISTED and not every:
         yield Report(None, [f"\n--all lists the {jobs - _MOST_LISTED:,} earlier ones."])
-
-
-def _job_row(row: ResultRow) -> list[object]:
-    return [
-        time.strftime("%m-%d %H:%M", time.localtime(row.dated_at)),
-        _short_id(row.grid_id, row.batch_id),
-        row.vo or None,
-        row.hosts.partition("\n")[0] or None,
-        None if row.wall_s is None else span(row.wall_s),
-        reason(row.message, row.finding, row.refusal) or row.cause,
-    ]
-
-
-def _group_parts(keys: Sequence[str], summary: Summary, every: bool) -> Iterator[Table | str]:
-    if not summary.groups:
-        return
-    is_by_time = "hour" in keys or "day" in keys
-    if is_by_time:
-        yield _bars(summary, hourly="hour" in keys)
-    groups = summary.groups
-    if not every and len(groups) > _MOST_GROUPS_SHOWN and set(keys) - {"hour", "day"}:
-        largest = set(sorted(groups, key=lambda each: -each.jobs)[:_MOST_GROUPS_SHOWN])
-        groups = [each for each in groups if each in largest]
-    # A message is long, so it comes last.
-    before = [key for key in keys if key != "message"]
-    after = [key for key in keys if key == "message"]
-
-    def cells(group: Group) -> list[object]:
-        labels = {key: _label(key, value) for key, value in zip(keys, group.values)}
-        efficiency = group.cpu_efficiency
-        return [
-            *(labels[key] for key in before),
-            f"{group.jobs:,}",
-            _percent(group.jobs / summary.total.jobs),
-            f"{group.failed:,}",
-            _hours(group.core_s),
-            _hours(group.core_s_lost),
-            None if efficiency is None else _percent(efficiency),
-            _short_id(group.example, group.example_batch_id),
-            *(labels[key] for key in after),
-        ]
-
-    figures = ["Jobs", "Share", "Failed", "Core-h", "Lost", "CPU", "Example"]
-    yield Table([*map(_title, before), *figures, *map(_title, after)], map(cells, groups))
-    if len(groups) < len(summary.groups):
-        yield f"--all shows the {len(summary.groups) - len(groups):,} smaller groups."
-
-
-def _bars(summary: Summary, hourly: bool) -> Table:
-    """A period with no job gets its line too, since that may be the news."""
-    failed_mark, other_mark = "█░" if "utf" in sys.stdout.encoding.lower() else "#."
-    by_start = {period.start: group for period, group in summary.by_period.items()}
-    period, last_start = period_at(min(by_start), hourly), max(by_start)
-    while period.start < last_start and len(by_start) < _MOST_BARS:
-        by_start.setdefault(period.start, Group())
-        period = period_at(period.end, hourly)
-    scale = _BAR_WIDTH / max(group.jobs for group in by_start.values())
-
-    def length(jobs: int) -> int:
-        return jobs and max(round(jobs * scale), 1)
-
-    rows = [
-        [
-            time.strftime("%Y-%m-%d %H:%M" if hourly else "%Y-%m-%d", time.localtime(start)),
-            f"{group.jobs:,}",
-            _failures(group) if group.jobs else None,
-            failed_mark * length(group.failed) + other_mark * length(group.jobs - group.failed),
-        ]
-        for start, group in sorted(by_start.items())
-    ]
-    legend = f"{failed_mark} failed  {other_mark} succeeded"
-    return Table(["Hour" if hourly else "Day", "Jobs", "Failed", legend], rows)
-
-
-def _label(key: str, value: Any) -> Any:
-    return value[: len("2027-01-04T02:00")].replace("T", " ") if key == "hour" else value
-
-
-def _title(key: str) -> str:
-    return "VO" if key == "vo" else key.replace("_", " ").capitalize()
-
-
-def _short_id(grid_id: str, batch_id: str) -> str:
-    """`explain` takes either, and ARC 6's grid ids would fill the line."""
-    return batch_id if batch_id and len(grid_id) > _LONGEST_ID else grid_id
-
-
-def _failures(group: Group) -> str:
-    return f"{group.failed:,} ({_percent(group.failed / group.jobs)})"
-
-
-def _percent(share: float) -> str:
-    return "<1%" if 0 < share < 0.005 else ">99%" if 0.995 <= share < 1 else f"{share:.0%}"
-
-
-def _hours(seconds: float) -> str:
-    return f"{seconds / 3600:,.{2 if 0 < seconds < 36000 else 0}f}"
 
 
 COMMAND = Command("list and sum past results: what failed, whose, and why", _add_arguments, _run)

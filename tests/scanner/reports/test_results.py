@@ -1,5 +1,6 @@
 import csv
 import io
+import os
 import sys
 from datetime import datetime
 
@@ -229,3 +230,12 @@ def test_long_work_shows_progress_on_a_terminal_only(night, monkeypatch, words):
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
     assert night.run("results", *words) == plain
     assert "\rReading results:" in night.complaint and night.complaint.endswith(" \r")
+
+
+def test_a_terminal_gets_a_long_id_in_one_piece_below_the_table(ce, monkeypatch):
+    refused, ran = "r" * 54, "s" * 54
+    keep(ce, job(1, cause="submission_refused", grid_id=refused, batch_id=""), job(77, grid_id=ran))
+    monkeypatch.setattr(sys.stdout, "isatty", lambda: True)
+    monkeypatch.setattr("os.get_terminal_size", lambda _: os.terminal_size((80, 24)))
+    shown = ce.run("results", "--by", "cause")
+    assert shown.endswith(f":\n{refused}\n") and "rrr...\n" in shown and " 77\n" in shown
