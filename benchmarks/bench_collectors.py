@@ -4,18 +4,26 @@ import base64
 import gzip
 import json
 import random
+from pathlib import Path
 
 from benchmarks.measure import Row, cost
 from tests.live.ads import FIRST, OLDER_DAEMONS, POOL, SECOND, advertise, entry, submit
 from tests.live.lab import Lab
 
-SLOTS, ENTRIES, RUNS = 100_000, 2_000, 5
+SLOTS, ENTRIES, PILOTS, RUNS = 100_000, 2_000, 5_000, 3
+PILOT_SUMMARY = Path(__file__).parents[1] / "tests/data/glidein/failed.out"
+STATS = ["arcscan", "condor", "stats", "--pool", FIRST]
+SUMMARY = ["arcscan", "glidein", "log", "--summary", "/srv/pilots"]
 MATCH = (
     '(job.get("DESIRED_Sites", "") == "" or glidein["attrs"]["GLIDEIN_Site"] in '
     'job["DESIRED_Sites"].split(",")) and (glidein["attrs"]["GLIDEIN_Site"] not in '
     'job.get("UNDESIRED_Sites", "").split(",")) and (int(glidein["attrs"]["GLIDEIN_MaxMemMBs"] '
     'or 0) == 0 or job.get("RequestMemory", 1) <= int(glidein["attrs"]["GLIDEIN_MaxMemMBs"])) '
     'and (getGlideinCpusNum(glidein) >= int(job.get("RequestCpus", 1)))'
+)
+LOOP = (
+    'any(site.strip() == glidein["attrs"]["GLIDEIN_Site"] '
+    'for site in job["DESIRED_Sites"].split(","))'
 )
 BARE_QUERIES = """
 import sys, htcondor2
@@ -37,13 +45,46 @@ sys.exit(command.returncode)
 
 def rows():
     with Lab("bench-collectors", "collectors", arc="none") as lab:
-        # One slot to a glidein is the hardest case. Each collector lacks 1,000 of the other's.
-        for pool, first in (FIRST, 0), (SECOND, 1000):
-            advertise(lab, pool, "Machine", [_slot(n) for n in range(first, first + SLOTS)])
+        sites = ",".join(f"Site{n}" for n in range(100))
+        job = submit(
+            lab, f'requirements = false\nrequest_memory = 3000\n+DESIRED_Sites = "{sites}"'
+        )
+        analyze = ["arcscan", "glidein", "analyze", "-e", "entry", "--all", job]
+        growing = {
+            f"`glidein compare`, {SLOTS:,} slots": ["arcscan", "glidein", "compare", FIRST, SECOND],
+            f"`condor stats --json`, {SLOTS:,} slots": [*STATS, "startds/*/Memory", "--json"],
+            f"`glidein analyze`, {ENTRIES:,} entries": analyze,
+            f"`glidein log --summary`, {PILOTS:,} pilots": SUMMARY,
+        }
+        _fill(lab, range(1))
+        small = _in_turn(lab, *growing.values())
+        _fill(lab, range(1, 10))
+        for work, before, after in zip(growing, small, _in_turn(lab, *growing.values())):
+            ours, beside = f"{after:.2f} s, {after / before:.1f}x", f"{before:.2f} s for a tenth"
+            yield Row(work, ours, beside, "at most 10x", after <= 10 * before)
         yield from _compare(lab)
         yield _stats(lab)
-        yield _analyze(lab)
+        yield _stats_of_some_slots(lab)
+        yield _analyze(lab, analyze, job)
+        yield _summary(lab)
         yield _log(lab)
+
+
+def _fill(lab, tenths):
+    """Add these tenths of every input."""
+
+    def part(total):
+        return range(tenths.start * total // 10, tenths.stop * total // 10)
+
+    # One slot to a glidein is the hardest case. Each collector lacks 1,000 of the other's.
+    for pool, first in (FIRST, 0), (SECOND, 1000):
+        advertise(lab, pool, "Machine", [_slot(first + n) for n in part(SLOTS)])
+    advertise(lab, POOL, "glideresource", list(map(_entry, part(ENTRIES))))
+    output = "a line of what a pilot prints\n" * 1000 + PILOT_SUMMARY.read_text()
+    for n in part(PILOTS):
+        path = lab.outside(f"/srv/pilots/entry_e{n % 40}/job.{n}.0.out")
+        path.parent.mkdir(parents=True, exist_ok=True)
+        path.write_text(f"glidein_entry = 'e{n % 40}'\n{output}")
 
 
 def _slot(number):
@@ -75,7 +116,7 @@ def _compare(lab):
 
 
 def _stats(lab):
-    command = ["arcscan", "condor", "stats", "--pool", FIRST, "startds/*/Memory"]
+    command = [*STATS, "startds/*/Memory"]
     assert lab.run(*command).count("/Memory/value") == SLOTS
     ours, stock = _in_turn(lab, command, ["condor_status", "-pool", FIRST, "-af", "Name", "Memory"])
     work = f"`condor stats`, one attribute of {SLOTS:,} slots"
@@ -83,25 +124,42 @@ def _stats(lab):
     return Row(work, f"{ours:.2f} s", beside, "no slower", ours <= stock)
 
 
-def _analyze(lab):
+def _stats_of_some_slots(lab):
+    command = [*STATS, "startds/*@wn7.lab.test/*"]
+    assert lab.run(*command).count("/Memory/value") == 20
+    chosen = ["-const", 'regexp("@wn7[.]lab[.]test$", Name)']
+    ours, stock = _in_turn(lab, command, ["condor_status", "-pool", FIRST, "-long", *chosen])
+    work = f"`condor stats`, all attributes of one host among {SLOTS:,} slots"
+    beside = f"{stock:.2f} s for `condor_status -long -const`"
+    return Row(work, f"{ours:.2f} s", beside, "under 0.3 s more", ours - stock < 0.3)
+
+
+def _entry(n):
+    """One site in five has a group whose match expression is a loop over the job's sites."""
+    has_loop = n // 10 % 5 == 0
     # A real glideresource ad has about this many attributes.
-    others = {f"GlideFactoryMonitorFigure{n}": n for n in range(130)}
+    others = {f"GlideFactoryMonitorFigure{each}": each for each in range(130)}
     expressions = {
-        "match": MATCH,
+        "match": LOOP if has_loop else MATCH,
         "job": "(JobUniverse == 5) && (GLIDEIN_Is_Monitor =!= true)",
         "factory": '(true) && stringListMember("VO", GLIDEIN_Supported_VOs)',
         "start": "(TARGET.RequestMemory <= int(GLIDEIN_MaxMemMBs)) && (true)",
     }
-    entries = [
+    return (
         entry(f"e{n}", f"group{n % 4}", **expressions, **others)
         | {"GLIDEIN_Site": f"Site{n // 10}", "GLIDEIN_Supported_VOs": "OTHER,VO"}
         | {"GLIDEIN_MaxMemMBs": str(2000 * (1 + n % 4)), "GLIDEIN_CPUS": "8"}
-        for n in range(ENTRIES)
-    ]
-    advertise(lab, POOL, "glideresource", entries)
-    sites = ",".join(f"Site{n}" for n in range(100))
-    job = submit(lab, f'requirements = false\nrequest_memory = 3000\n+DESIRED_Sites = "{sites}"')
-    command = ["arcscan", "glidein", "analyze", "-e", "entry", "--all", job]
+    )
+
+
+def _summary(lab):
+    assert json.loads(lab.run(*SUMMARY, "--json"))["failed"] == PILOTS
+    ours, grep = _in_turn(lab, SUMMARY, ["grep", "-r", "TestID", "/srv/pilots"])
+    work = f"`glidein log --summary`, {PILOTS:,} pilots of 30 kB"
+    return Row(work, f"{ours:.2f} s", f"{grep:.2f} s for `grep -r`", "under 1 s", ours < 1)
+
+
+def _analyze(lab, command, job):
     assert len(json.loads(lab.run(*command, "--json"))["matches"]) == 750
     ours, bare = _in_turn(lab, command, [*OLDER_DAEMONS, "python", "-c", BARE_QUERIES, job])
     return Row(

@@ -21,13 +21,37 @@ _JOB_QUERY = "GlideClientConstraintJobCondorExpr"
 _FACTORY_QUERY = "GlideClientMatchingInternalPythonExpr"
 _MATCH_EXPRESSION = "GlideClientMatchingGlideinCondorExpr"
 _START_EXPRESSION = "GlideClientConstraintFactoryCondorExpr"
+_MOST_NAMES = 50
+
+
+class _Remembered:
+    """A match expression for one job. Entries that agree in all that it reads are walked once."""
+
+    def __init__(self, text: str, job: Attributes) -> None:
+        self._text, self._job = text, job
+        self._names: list[str] = []  # all that it has read of any entry
+        self._outcomes: dict[str, Outcome] = {}
+
+    def outcome(self, attrs: EntryAttributes) -> Outcome:
+        if known := self._outcomes.get(self._key(attrs)):
+            return known
+        attrs.asked.clear()
+        outcome = match_expr.evaluate(self._text, self._job, attrs)
+        if not attrs.was_listed and len(attrs.asked.union(self._names)) <= _MOST_NAMES:
+            # With more names, the keys get longer, and no earlier one is met again.
+            self._names += attrs.asked.difference(self._names)
+            self._outcomes[self._key(attrs)] = outcome
+        return outcome
+
+    def _key(self, attrs: EntryAttributes) -> str:
+        return repr([attrs.get(name) for name in self._names])
 
 
 class Matcher:
     def __init__(self, job: Any) -> None:
         self._job = job
         self._job_attributes = Attributes(job)
-        self.match_expressions: set[str] = set()  # those that were evaluated
+        self.match_expressions: dict[str, _Remembered] = {}
         self._job_queries: dict[str, Outcome] = {}
 
     def judge(self, entry: Any) -> tuple[str, Outcome]:
@@ -64,8 +88,9 @@ class Matcher:
                 yield "factory query", outcome
 
         if text := text_of(entry, _MATCH_EXPRESSION):
-            self.match_expressions.add(text)
-            yield "match expression", match_expr.evaluate(text, self._job_attributes, attrs)
+            if text not in self.match_expressions:
+                self.match_expressions[text] = _Remembered(text, self._job_attributes)
+            yield "match expression", self.match_expressions[text].outcome(attrs)
         else:
             yield "match expression", Outcome(CANNOT_TELL, _MATCH_EXPRESSION, "it is not in the ad")
 

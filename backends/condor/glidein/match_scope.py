@@ -37,6 +37,10 @@ class Attributes(Mapping[str, Any]):
     def __len__(self) -> int:
         return len(self._defined)
 
+    @property
+    def was_listed(self) -> bool:
+        return "_defined" in vars(self)
+
     @cached_property
     def _defined(self) -> list[str]:
         return [name for name in sorted(self._names) if name in self]
@@ -45,7 +49,12 @@ class Attributes(Mapping[str, Any]):
 class EntryAttributes(Attributes):
     """The factory's attributes of an entry, as far as a glideresource ad tells them."""
 
+    def __init__(self, ad: Any) -> None:
+        super().__init__(ad)
+        self.asked: set[str] = set()
+
     def __getitem__(self, name: str) -> Any:
+        self.asked.add(name)
         if type(name) is str:
             if name in _REPLACED or name.startswith(_LEFT_OUT):
                 return UNPUBLISHED

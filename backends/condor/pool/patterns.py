@@ -24,6 +24,8 @@ AD_TYPES = {
     "startds": "Startd",
 }
 
+_MOST_STARS = 3
+
 # By statistic, then by daemon.
 Statistics = dict[str, dict[str, Any]]
 
@@ -61,12 +63,21 @@ def fetch(htcondor: Any, pool: str, daemon_type: str, patterns: Sequence[Pattern
 
 def what_to_ask(patterns: Sequence[Pattern]) -> tuple[list[str], list[str]]:
     """The constraints and the attributes: no more than the patterns can match."""
-    names = [pattern.name for pattern in patterns]
+    tests = [_name_test(name) for name in dict.fromkeys(pattern.name for pattern in patterns)]
     stats = [pattern.stat for pattern in patterns]
-    constraints = []
-    if all(re.fullmatch(r"[\w@.:+ -]+", name, re.ASCII) for name in names):
-        constraints.append(" || ".join(f'Name == "{name}"' for name in dict.fromkeys(names)))
+    constraints = [" || ".join(tests)] if all(tests) else []
     return constraints, [] if "*" in "".join(stats) else ["Name", *stats]
+
+
+def _name_test(name: str) -> str:
+    """A ClassAd expression, or nothing if the collector is to send every name."""
+    # Each star multiplies what a mismatch can cost the collector.
+    if not re.fullmatch(r"[\w@.:+ *-]+", name, re.ASCII) or name.count("*") > _MOST_STARS:
+        return ""
+    if "*" not in name:
+        return f'Name == "{name}"'
+    regex = re.sub(r"[.+]", r"[\g<0>]", name).replace("*", ".*")
+    return f'regexp("^{regex}$", Name, "is")' if name.strip("*") else ""
 
 
 def select(ads: Sequence[Any], patterns: Sequence[Pattern]) -> Statistics:

@@ -123,3 +123,19 @@ def test_a_sure_verdict_holds_whatever_the_unknown_attribute_is(text):
         assert "Slot" in text
     else:
         assert truths == {verdict == MATCHES}
+
+
+@pytest.mark.parametrize(
+    "match",
+    [
+        'glidein["attrs"].get("A") == 1 or str(glidein["attrs"]["B"]) == "1"',
+        '"C" in glidein["attrs"] and glidein["attrs"]["A"] in [1, "1"]',
+        'len(glidein["attrs"]) == 3',
+    ],
+)
+@given(st.lists(st.dictionaries(st.sampled_from("ABC"), st.sampled_from([1, "1", True, 2]))))
+def test_an_entry_is_judged_the_same_whatever_came_before_it(match, entries):
+    matcher = Matcher(JOB)
+    for attributes in entries:
+        entry = ClassAd({ATTRIBUTES["match"]: match, **attributes})
+        assert matcher.judge(entry) == Matcher(JOB).judge(entry)

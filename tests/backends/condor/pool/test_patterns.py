@@ -6,6 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from backends.condor.pool.patterns import AD_TYPES, Pattern, parse_pattern, select, what_to_ask
+from backends.condor.pool.query import parse_expression
 
 ADS = [
     ClassAd('[Name = "slot1@a"; Cpus = 2 * 4; Start = TARGET.X; Load = real("NaN"); L = {1, "x"}]'),
@@ -62,3 +63,12 @@ def test_values():
 def test_only_the_star_is_special():
     assert select(ADS, [Pattern([], "slot[2]*", "c*")]) == {"cpus": {"slot[2]@b": 1}}
     assert select(ADS, [Pattern([], "slot?@a")]) == {}
+
+
+@given(st.text("aB.+@*", min_size=1, max_size=6), st.text("Ab.+@", min_size=1, max_size=6))
+def test_the_collector_leaves_out_only_names_that_do_not_match(wanted, name):
+    ad, patterns = ClassAd({"Name": name}), [Pattern([], wanted, "Name")]
+    constraints, _ = what_to_ask(patterns)
+    for constraint in constraints:
+        assert parse_expression(constraint).eval(ad) == bool(select([ad], patterns))
+    assert constraints or wanted.count("*") > 3 or not wanted.strip("*")
