@@ -5,7 +5,8 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import zip_longest
+from itertools import chain, repeat, zip_longest
+from operator import itemgetter
 
 from backends.commands import Table
 from backends.text import one_line
@@ -18,10 +19,9 @@ _WIDEST_PADDING = 200
 
 
 def table_lines(table: Table) -> Iterator[str]:
-    if table.title:
-        yield one_line(table.title)
+    title = [one_line(table.title)] if table.title else []
     rows = [table.columns, *table.rows]
-    yield from _lay_out(rows, _cut if table.brief else _fold, only_last=table.brief)
+    return chain(title, _lay_out(rows, _cut if table.brief else _fold, only_last=table.brief))
 
 
 def labelled(pairs: Iterable[tuple[str, object]]) -> str:
@@ -35,19 +35,19 @@ def _lay_out(
     fit: Callable[[str, int], list[str]],
     only_last: bool,
 ) -> Iterator[str]:
-    columns = [_texts([row[n] for row in rows]) for n in range(len(rows[0]) if rows else 0)]
+    columns = [_texts(map(itemgetter(n), rows)) for n in range(len(rows[0]) if rows else 0)]
     widths = [min(max(map(len, column)), _WIDEST_PADDING) for column in columns]
-    lines: Iterable[tuple[str, ...]] = zip(*columns)
     if sys.stdout.isatty() or fit is _cut:
         _narrow(widths, first=len(widths) - 1 if only_last else 0)
         lines = (line for row in zip(*columns) for line in _fitted(row, widths, fit))
-    layout = _GAP.join([*(f"%-{width}s" for width in widths[:-1]), "%s"])
-    return map(str.rstrip, map(layout.__mod__, lines))
+        columns = list(map(list, zip(*lines)))
+    padded = [map(str.ljust, texts, repeat(width)) for texts, width in zip(columns[:-1], widths)]
+    return map(str.rstrip, map(_GAP.join, zip(*padded, *columns[-1:])))
 
 
 def _texts(values: Iterable[object]) -> list[str]:
-    texts = ["-" if value is None else str(value) for value in values]
-    if all(map(str.isprintable, texts)):
+    texts = ["-" if value is None else f"{value!s}" for value in values]
+    if "".join(texts).isprintable():
         return texts
     return [text if text.isprintable() else one_line(text, 2000) for text in texts]
 
@@ -56,7 +56,7 @@ def _narrow(widths: list[int], first: int) -> None:
     """Take from the widest of the columns from `first` on, until all fit the terminal."""
     terminal = os.get_terminal_size(sys.stdout.fileno()).columns if sys.stdout.isatty() else 0
     room = (terminal or _USUAL_WIDTH) - len(_GAP) * (len(widths) - 1)
-    while sum(widths) > room and (widest := max(widths[first:])) > _NARROWEST:
+    while sum(widths) > room and (widest := max(widths[first:], default=0)) > _NARROWEST:
         widths[widths.index(widest, first)] -= 1
 
 
