@@ -14,7 +14,7 @@
 #   SUITE=trixie    which tree: Debian 13, or unstable
 #   NAME=x          to run several side by side
 #   SCANNER=stock   leave ARC's scanner in place
-#   LRMS_EXTRA, AREX_EXTRA   more lines for those blocks of arc.conf
+#   LRMS_EXTRA, AREX_EXTRA, JURA_EXTRA   more lines for those blocks of arc.conf
 #
 # $LAB/state-$NAME is /srv inside, where /etc is private too. A system's file sets LRMS (the
 # lines of [lrms]), QUEUES and SYSTEM_ENV, and defines system_start, which runs inside.
@@ -104,6 +104,7 @@ ${AREX_EXTRA:-}
 [arex/ws/jobs]
 allowaccess = lab
 [arex/jura]
+${JURA_EXTRA:-}
 [infosys]
 [infosys/glue2]
 [infosys/cluster]
