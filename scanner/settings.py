@@ -45,6 +45,8 @@ class Settings(NamedTuple):
     keep_results: float = 45 * 86400.0
     metrics_listen: Address | None = None
     metrics_file: str = ""
+    on_black_hole: tuple[str, ...] = ()
+    black_holes_per_day: int = 3
     # (NAME_KEY, value) for each line of a section that is named after a backend.
     backend_options: tuple[tuple[str, str], ...] = ()
     schedule: tuple[Scheduled, ...] = ()
@@ -63,6 +65,22 @@ def _absolute_path(text: str) -> str:
     if not os.path.isabs(text):
         raise ConfigError(f"{text!r} is not an absolute path")
     return text
+
+
+def _command(text: str) -> tuple[str, ...]:
+    import shlex
+
+    try:
+        program, *arguments = shlex.split(text)
+    except ValueError as error:
+        raise ConfigError(f"{text[:60]!r} is not a command: {error}") from None
+    return program, *arguments
+
+
+def _count(text: str) -> int:
+    if not (text.isascii() and text.isdigit() and len(text) < 7):
+        raise ConfigError(f"{text[:60]!r} is not a whole number")
+    return int(text)
 
 
 def listen_address(text: str) -> Address:
@@ -84,9 +102,11 @@ _SCANNER_KEYS: dict[str, Callable[[str], Any]] = {
     "keep_results": positive_duration,
     "metrics_listen": listen_address,
     "metrics_file": _absolute_path,
+    "on_black_hole": _command,
+    "black_holes_per_day": _count,
 }
 # A mistake in one of these, even in its name, costs only that line.
-_MONITORING_KEYS = ["metrics_listen", "metrics_file"]
+_MONITORING_KEYS = ["metrics_listen", "metrics_file", "on_black_hole", "black_holes_per_day"]
 
 
 def settings_path(given: str | None) -> str | None:

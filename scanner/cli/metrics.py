@@ -13,6 +13,7 @@ from scanner.site import Site
 def _run(args: Namespace, context: Context) -> Iterator[Report]:
     from scanner.history.store import Store
     from scanner.metrics import series
+    from scanner.metrics.black_holes import BlackHoles
     from scanner.metrics.exposition import exposition, families
     from scanner.passes.standings import no_answer
     from scanner.reports.status import current_survey
@@ -26,6 +27,8 @@ def _run(args: Namespace, context: Context) -> Iterator[Report]:
         *series.site_figures(site),
         *series.scheduled_figures([run for run in store.runs() if run.name in scheduled]),
     ]
+    black_holes = BlackHoles(site)
+    gauges += black_holes.gauges() if black_holes.update() else ()
     counts = store.counts()
     # Totals that cannot be read are left out: zeros would look like a reset.
     every = list(families([*gauges, *(() if store.problem else series.result_figures(counts))]))

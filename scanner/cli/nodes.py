@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from argparse import ArgumentParser, Namespace
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
@@ -12,10 +13,11 @@ from backends.commands import Command, Context, Gauge, Report, Table
 from backends.text import one_line, some
 from scanner.cli.tables import labelled
 from scanner.cli.times import FORMS, time_argument
-from scanner.history.selection import Selection
 from scanner.history.store import Store
+from scanner.metrics.black_holes import swallowing_gauge
 from scanner.passes.standings import no_answer
-from scanner.reports.nodes import Ended, Host, assess
+from scanner.reports.black_holes import Episode
+from scanner.reports.nodes import Endings, Host, Hosts
 from scanner.site import Site
 
 if TYPE_CHECKING:
@@ -53,16 +55,22 @@ def _run(args: Namespace, context: Context) -> Iterator[Report]:
         nodes = backend.node_states() if isinstance(backend, KnowsNodes) else {}
     except BackendUnavailable as error:
         outage = no_answer(error)
-    endings = list(store.select(Ended, Selection(args.since.instant)))
-    hosts = assess(endings, nodes)
+    judged = Hosts(nodes)
+    for ended in Endings(site, store, args.since.instant).new():
+        judged.add(ended)
+    hosts = judged.assessed(time.time())
     bad = [host for host in hosts if not host.is_ok]
     shared, unplaced = _shared_devices(topology, bad) if topology else ({}, [])
 
-    summary = f"{len(hosts) - len(bad)} ok, {len(bad)} ko"
-    basis = f"{some(len(endings), 'ending')} {args.since.words}"
+    holes = [host for host in bad if host.episode]
+    summary = (
+        f"{len(hosts) - len(bad)} ok, {some(len(holes), 'black hole')}, "
+        f"{len(bad) - len(holes)} out of service"
+    )
+    basis = f"{some(judged.endings, 'ending')} {args.since.words}"
     head = [
         ("Hosts", f"{summary}, from {basis}"),
-        *(("Swallows jobs", _swallowing(host)) for host in bad[:_MOST_SHOWN] if host.swallows_jobs),
+        *(("Black hole", _swallowing(host)) for host in holes[:_MOST_SHOWN]),
         *(("Shared switch", f"{device}: {', '.join(names)}") for device, names in shared.items()),
     ]
     listed = hosts if args.all else hosts[:_MOST_SHOWN]
@@ -82,7 +90,7 @@ def _run(args: Namespace, context: Context) -> Iterator[Report]:
     data = {
         "ok": len(hosts) - len(bad),
         "ko": len(bad),
-        "endings": len(endings),
+        "endings": judged.endings,
         "hosts": list(map(_data, hosts)),
         "shared_devices": shared,
     }
@@ -106,17 +114,21 @@ def _shared_devices(topology: Topology, bad: list[Host]) -> tuple[dict[str, list
 
 
 def _swallowing(host: Host) -> str:
-    fault = host.faults[0]
+    fault, episode = host.faults[0], cast(Episode, host.episode)
     return (
-        f"{host.name} failed {sum(host.latest)} of its last {len(host.latest)}. "
+        f"{host.name} failed {episode.failed} of its last {episode.endings}. "
         f"Job {fault.latest_job}: {fault.latest_words}"
     )
+
+
+def _health(host: Host) -> str:
+    return "black hole" if host.episode else "ok" if host.is_ok else "out of service"
 
 
 def _row(host: Host) -> list[object]:
     node = host.node
     state = node and node.state + (node.reason and f": {node.reason}")
-    health = "ok" if host.is_ok else "ko"
+    health = _health(host)
     return [one_line(host.name, _LONGEST_NAME), health, host.completed, host.failed, state]
 
 
@@ -124,7 +136,8 @@ def _data(host: Host) -> dict[str, Any]:
     return {
         "host": host.name,
         "ok": host.is_ok,
-        "swallows_jobs": host.swallows_jobs,
+        "health": _health(host),
+        "swallows_jobs": bool(host.episode),
         "completed": host.completed,
         "failed": host.failed,
         "faults": [fault._asdict() for fault in host.faults],
@@ -135,10 +148,9 @@ def _data(host: Host) -> dict[str, Any]:
 def _gauges(hosts: list[Host]) -> list[Gauge]:
     ok = sum(host.is_ok for host in hosts)
     health = [({"health": "ok"}, ok), ({"health": "ko"}, len(hosts) - ok)]
-    swallowing = [({"host": host.name}, 1) for host in hosts if host.swallows_jobs]
     return [
         Gauge("arcscan_nodes", "Hosts by health", health),
-        Gauge("arcscan_node_swallows_jobs", "A host that fails most of its jobs", swallowing),
+        swallowing_gauge([host.name for host in hosts if host.episode]),
     ]
 
 

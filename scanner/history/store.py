@@ -124,6 +124,9 @@ class Store:
         rest = f"AND {condition.sql} ORDER BY dated_at {way}, rowid {way}"
         return self._rows(kind, "results", rest, condition.values)
 
+    def added_after(self, kind: type[Row], rowid: int) -> Iterator[Row]:
+        return self._rows(kind, "results", "AND rowid > ? ORDER BY rowid", [rowid])
+
     def sums(self, selection: Selection, columns: Sequence[str]) -> Iterator[Sum]:
         """One for each combination of values in these columns."""
         condition = condition_of(selection)

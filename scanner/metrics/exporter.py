@@ -24,6 +24,7 @@ from scanner.history.store import Run, Store
 from scanner.installer.state import InstallState, installed_state
 from scanner.log import Log
 from scanner.metrics import series
+from scanner.metrics.black_holes import BlackHoles, Hook
 from scanner.metrics.exposition import Families, Figure, exposition
 from scanner.metrics.monitor import Figures
 from scanner.metrics.programs import command_line
@@ -32,6 +33,7 @@ from scanner.site import Site
 
 _BIND_SPACING_S = 2.0
 _SILENT_CLIENT_S = 15
+_WATCH_SPACING_S = 2.0
 # The text file is written this soon after a change, and this often without one.
 _SOONEST_WRITE_S, _LATEST_WRITE_S = 2.0, 15.0
 _TIME_TO_STOP_S = 5
@@ -57,6 +59,7 @@ class Exporter:
         self._site, self._log = site, Log(f"scan-{site.backend.name}-job")
         self._figures = Figures({}, None)
         self._was_installed = self._is_installed()
+        self._black_holes: list[Gauge] = []
         self._runs: dict[str, Run] = {}
         self._scheduled: list[Gauge] = []
         self._keeping_run, self._writing = threading.Lock(), threading.Lock()
@@ -68,6 +71,7 @@ class Exporter:
         for mistake in settings.skipped:
             self._log.say(f"skipping {mistake}")
         threading.Thread(target=self._keep_writing, daemon=True).start()
+        threading.Thread(target=self._watch_hosts, daemon=True).start()
         if address := settings.metrics_listen:
             threading.Thread(target=self._serve, args=[address], daemon=True).start()
         for line in settings.schedule:
@@ -91,6 +95,7 @@ class Exporter:
         yield from series.pass_figures(last)
         yield from series.site_figures(self._site)
         yield from series.result_figures(counts)
+        yield from self._black_holes
         yield from self._scheduled
 
     def _serve(self, address: Address) -> None:
@@ -110,6 +115,19 @@ class Exporter:
             server.socket.listen(socket.SOMAXCONN)
             self._log.resolved("listen", f"serving metrics on {place}")
             return
+
+    def _watch_hosts(self) -> None:
+        black_holes, hook = BlackHoles(self._site), Hook(self._site, self._log)
+        while not self._stopping.is_set():
+            started_at = time.monotonic()
+            gauges = list(black_holes.gauges()) if black_holes.update() else []
+            took_s = time.monotonic() - started_at
+            if gauges != self._black_holes:
+                self._black_holes = gauges
+                self._changed.set()
+            if self._site.settings.on_black_hole:
+                hook.act_on(black_holes.named)
+            self._stopping.wait(min(_WATCH_SPACING_S + 100 * took_s, 30))
 
     def _repeat(self, line: Scheduled) -> None:
         while not self._stopping.is_set():
