@@ -21,7 +21,7 @@ _RESULT_LINE = re.compile(r"\s*(-?\d{1,10})(?!\d) ?(.*)")
 _CANCELLED = "Job is canceled by external request"
 
 
-class Line(NamedTuple):
+class ResultLine(NamedTuple):
     """A result. A-REX keeps no message of a success, and nothing for a job that it cancelled."""
 
     code: int | None
@@ -59,29 +59,30 @@ def written_at(files: JobFiles, kind: str) -> float | None:
         return None
 
 
-def parse_line(text: str) -> Line:
+def parse_line(text: str) -> ResultLine:
     """As A-REX reads lrms_done."""
     if found := _RESULT_LINE.match(text):
-        return Line(int(found[1]), found[2].strip())
-    return Line(-1, text.strip()) if text.strip() else Line(0)
+        return ResultLine(int(found[1]), found[2].strip())
+    return ResultLine(-1, text.strip()) if text.strip() else ResultLine(0)
 
 
-def line_taken(files: JobFiles) -> Line:
+def line_taken(files: JobFiles) -> ResultLine:
     """The result that A-REX acted on, for a job that is past the batch system."""
     failure = read(files, "failed")
     if errors := _LRMS_ERROR.findall(failure):
-        return Line(int(errors[-1][0]), errors[-1][1].strip())
+        code, message = errors[-1]
+        return ResultLine(int(code), message.strip())
     local = read(files, "local")
     stage = re.search(r"^failedstate=(\w+)", local, re.MULTILINE)
     # What fails while the output is being uploaded has succeeded in the batch system.
     if failure and not (stage and stage[1] == "FINISHING"):
-        return Line(None, failure.strip().partition("\n")[0])
+        return ResultLine(None, failure.strip().partition("\n")[0])
     success = re.search(r"^argscode=(-?\d{1,10})$", local, re.MULTILINE)
-    return Line(int(success[1]) if success else 0)
+    return ResultLine(int(success[1]) if success else 0)
 
 
-def was_cancelled(line: Line) -> bool:
-    return line == Line(None, _CANCELLED)
+def was_cancelled(line: ResultLine) -> bool:
+    return line == ResultLine(None, _CANCELLED)
 
 
 def our_remarks(files: JobFiles, lrms: str, batch_id: str) -> list[str]:

@@ -16,7 +16,7 @@ from backends.text import one_line
 from scanner.arc import diag, past_jobs, session
 from scanner.arc.control import JobFiles
 from scanner.arc.grami import read_grami, requested_cores, requested_limits
-from scanner.arc.past_jobs import Line, accounted
+from scanner.arc.past_jobs import ResultLine, accounted
 from scanner.passes.attempt import Attempt
 from scanner.passes.foresee import foresee, in_workers
 from scanner.passes.ledger import Key, key_of
@@ -39,7 +39,7 @@ _TOLERANCES = {
 
 
 class Side(NamedTuple):
-    line: Line
+    line: ResultLine
     usage: Mapping[str, float | None]
 
 
@@ -65,7 +65,7 @@ class Comparison(NamedTuple):
 class _Finished(NamedTuple):
     job: Job
     files: JobFiles
-    line: Line
+    line: ResultLine
     diag: session.SessionFile
 
 
@@ -112,7 +112,7 @@ class Comparer:
         return comparisons
 
     def _finished(self) -> Iterator[_Finished]:
-        untaken: dict[str, tuple[Job, JobFiles, Line]] = {}
+        untaken: dict[str, tuple[Job, JobFiles, ResultLine]] = {}
         for state_dir in past_jobs.STATE_DIRS[:2]:
             since = self._since if state_dir == "finished" else 0
             for files in past_jobs.files_in(self._control, state_dir, since):
@@ -145,7 +145,7 @@ class Comparer:
 
     def _in_hindsight(self, finished: _Finished, standing: Listed | Ending | None) -> Side | None:
         if isinstance(standing, Listed) and standing.state is not State.ENDING:
-            return Side(Line(None, f"none yet: the job is still {standing.state.value}"), {})
+            return Side(ResultLine(None, f"none yet: the job is still {standing.state.value}"), {})
         if not isinstance(standing, Ending):
             return None
         grami = read_grami(finished.files)
@@ -161,10 +161,10 @@ def _read_diag(_site: Site, attempt: Attempt) -> session.SessionFile:
 
 
 def _side(verdict: Verdict, diag_block: list[str]) -> Side:
-    return Side(Line(verdict.code, verdict.message), accounted("\n".join(diag_block)))
+    return Side(ResultLine(verdict.code, verdict.message), accounted("\n".join(diag_block)))
 
 
-def _says_the_same(stock: Line, ours: Line) -> bool:
+def _says_the_same(stock: ResultLine, ours: ResultLine) -> bool:
     """Ours may add detail after the stock scanner's phrase."""
     if ours.code is None or stock.code is None:
         return ours.code is not None

@@ -7,7 +7,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from backends.base import Cause, Listed, State
-from scanner.arc.past_jobs import Line, accounted, parse_line
+from scanner.arc.past_jobs import ResultLine, accounted, parse_line
 from tests.scripted import EXITED
 
 ID = "abcdefghi123"
@@ -108,7 +108,13 @@ def test_an_unknown_id_is_one_line(ce, name):
 
 def test_lines_are_read_as_arex_reads_them():
     lines = ["", "0 \n", "271 job killed: vmem\n", "-1", "oops"]
-    expected = [Line(0), Line(0), Line(271, "job killed: vmem"), Line(-1), Line(-1, "oops")]
+    expected = [
+        ResultLine(0),
+        ResultLine(0),
+        ResultLine(271, "job killed: vmem"),
+        ResultLine(-1),
+        ResultLine(-1, "oops"),
+    ]
     assert list(map(parse_line, lines)) == expected
 
 
