@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import math
 from collections import defaultdict, deque
+from dataclasses import dataclass
 from typing import NamedTuple
 
 # A host that fails nothing more for this long is cleared: nobody may be sending it jobs.
@@ -20,6 +21,8 @@ _A_BLACK_HOLES_RATE = 0.95
 _LOWEST_RATE = 0.08
 _HOSTS_COMPARED, _ENDINGS_OF_EACH = 100, 10
 _LONGEST_RUN = 60
+# If a VO's failure rate rises by this much this soon, a host was only the first to show it.
+_CLEAR_RISE, _HINDSIGHT_S = 0.2, 1800
 
 
 class Observation(NamedTuple):
@@ -39,9 +42,10 @@ class Episode(NamedTuple):
     endings: int
 
 
-class _Counted(NamedTuple):
+@dataclass
+class _Counted:
     observation: Observation
-    rate_then: float | None
+    rate: float | None  # of its VO on the other hosts, about then
 
 
 class _Vo:
@@ -88,13 +92,14 @@ class _Suspect:
         self.since = self.failed_at = since
         self.run: deque[_Counted] = deque(maxlen=_LONGEST_RUN)
         self.score = 0.0
-        self.is_high = self.is_named = False
+        self.is_named = False
 
 
 class Farm:
     def __init__(self) -> None:
         self._vos: dict[str, _Vo] = defaultdict(_Vo)
         self._suspects: dict[str, _Suspect] = {}
+        self._high: set[str] = set()  # suspects whose score has reached the threshold
         self._interrupted_at: dict[str, float] = {}
 
     def add(self, seen: Observation) -> None:
@@ -107,19 +112,24 @@ class Farm:
         vo, suspect = self._vos[seen.vo], self._suspects.get(seen.host)
         if suspect and seen.ended_at > suspect.failed_at + LAPSE_S:
             suspect = None
-            del self._suspects[seen.host]
+            self._clear(seen.host)
         if seen.failed:
             suspect = suspect or self._suspects.setdefault(seen.host, _Suspect(seen.ended_at))
             suspect.failed_at = max(suspect.failed_at, seen.ended_at)
         # A job that started before the trouble does not show that it is over.
-        if suspect and (seen.failed or not suspect.is_high or seen.started_at >= suspect.since):
+        if suspect and (
+            seen.failed or seen.host not in self._high or seen.started_at >= suspect.since
+        ):
             self._count(suspect, _Counted(seen, vo.rate_without(seen.host)))
         vo.add(seen.host, seen.failed)
+        if seen.failed:
+            self._revise_rates(seen)
 
     def black_holes(self, now: float) -> dict[str, Episode]:
         found = {}
-        for host, suspect in self._suspects.items():
-            is_current = suspect.is_high and now < suspect.failed_at + LAPSE_S
+        for host in self._high:
+            suspect = self._suspects[host]
+            is_current = now < suspect.failed_at + LAPSE_S
             suspect.is_named = is_current and self._stands_out(host, suspect)
             if suspect.is_named:
                 failed = sum(each.observation.failed for each in suspect.run)
@@ -130,20 +140,34 @@ class Farm:
         """This score is the most that _stands_out() can find, and costs little."""
         seen = counted.observation
         suspect.run.append(counted)
-        step = _evidence(seen.failed, counted.rate_then or _LOWEST_RATE)
+        step = _evidence(seen.failed, counted.rate or _LOWEST_RATE)
         suspect.score = min(suspect.score + step, _NAMED_AT)
-        suspect.is_high |= suspect.score >= _NAMED_AT
-        if suspect.score <= 0:
-            del self._suspects[seen.host]
+        if suspect.score >= _NAMED_AT:
+            self._high.add(seen.host)
+        elif suspect.score <= 0:
+            self._clear(seen.host)
+
+    def _clear(self, host: str) -> None:
+        del self._suspects[host]
+        self._high.discard(host)
+
+    def _revise_rates(self, failure: Observation) -> None:
+        recently = failure.ended_at - _HINDSIGHT_S
+        for host in self._high:
+            if self._suspects[host].failed_at > recently:
+                rate = self._vos[failure.vo].rate_without(host) or 0
+                for counted in self._suspects[host].run:
+                    seen = counted.observation
+                    is_alike = seen.vo == failure.vo and seen.ended_at > recently
+                    if is_alike and counted.rate and rate > counted.rate + _CLEAR_RISE:
+                        counted.rate = rate
 
     def _stands_out(self, host: str, suspect: _Suspect) -> bool:
-        """With hindsight: the rest of the farm may have begun to fail just after this host."""
-        # A host that is named stays so while the rates elsewhere only waver.
+        # A host that is named stays so, unless the revised rates explain most of its failures.
         score, needed = 0.0, _NAMED_AT / 2 if suspect.is_named else _NAMED_AT
         for counted in suspect.run:
             seen = counted.observation
-            if rate_now := self._vos[seen.vo].rate_without(host):
-                rate = max(rate_now, counted.rate_then or 0)
+            if rate := counted.rate or self._vos[seen.vo].rate_without(host):
                 score = max(score + _evidence(seen.failed, rate), 0)
                 if score >= needed:
                     return True

@@ -77,10 +77,10 @@ def test_a_pilots_finding_reaches_the_errors_file_explain_and_nodes(lab, jobs):
     assert f"Finding: {FINDING}: Too little space" in pilot.read("errors")
     assert f"{FINDING}: Too little space" in lab.run("arcscan", "explain", pilot.id)
     (host,) = ask(lab, "nodes")["hosts"]
-    assert (host["host"], host["swallows_jobs"], host["ok"]) == ("ce.lab.test", True, False)
-    assert [(fault["kind"], fault["jobs"]) for fault in host["faults"]] == [(FINDING, 3)]
-    # The exit code 5 is the user's own, and the host is in order as far as HTCondor knows.
-    assert host["completed"] == 1 and host["node"]["usable"]
+    # These jobs fail on every host that there is, so none is to blame.
+    assert (host["host"], host["swallows_jobs"], host["ok"]) == ("ce.lab.test", False, True)
+    faults = [(fault["kind"], fault["jobs"]) for fault in host["faults"]]
+    assert faults == [(FINDING, 3), ("exit code 5", 1)] and host["node"]["usable"]
 
 
 def test_metrics(lab, jobs):

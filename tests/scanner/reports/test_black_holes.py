@@ -44,6 +44,13 @@ def test_a_vo_that_fails_everywhere_names_no_host_even_the_first(farm):
     assert farm.named == set()
 
 
+def test_an_outage_of_the_vo_an_hour_later_clears_no_host(farm):
+    farm.end(["wn1"] * 10)
+    farm.end(["wn2"] * 360, failed=False)
+    farm.end([f"wn{number}" for number in range(2, 9)])
+    assert farm.named == {"wn1"}
+
+
 def test_a_vo_is_compared_only_with_itself(farm):
     farm.end(["wn1"] * 40, vo="only here")
     assert farm.named == set()
