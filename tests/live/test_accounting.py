@@ -149,6 +149,8 @@ def test_arex_accounts_what_the_batch_system_shows(runs, system, name):
     assert events["LRMSEND"] == [pytest.approx(shown.ended_at, abs=slack_s)]
     # The larger of the batch system's figure and the wrapper's, which a killed job does not have.
     least = {} if was_killed else own
+    if system == "oar" and was_killed and own:
+        least = {"cpu_s": 1, "resident_kb": 60 << 10}  # sampled while it ran
     least_cpu_s = max(shown.cpu_s, least.get("cpu_s", 0))
     assert least_cpu_s - 0.1 <= cpu_s <= max(shown.cpu_s, own.get("cpu_s", 2)) + 2
     least_kb = max(shown.resident_kb, least.get("resident_kb", 0))

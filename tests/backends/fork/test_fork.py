@@ -1,6 +1,9 @@
+import json
 import os
 import subprocess
+import sys
 import time
+from pathlib import Path
 
 import psutil
 import pytest
@@ -8,6 +11,7 @@ import pytest
 from backends.base import Job
 from backends.fork.backend import ForkBackend
 from tests.contract import BackendContract, System
+from tests.site import Site
 from tests.waiting import wait_for
 
 
@@ -69,3 +73,19 @@ def test_setting_the_clock_does_not_end_a_job(system, tmp_path):
     job = system.submit("sleep 300", cwd=tmp_path)
     job = job._replace(grid_id=tmp_path.name, accepted_at=1000, submitted_by=2000)
     assert job.grid_id in system.backend.queue([job])
+
+
+@pytest.mark.parametrize(
+    ("diag", "line", "cause"),
+    [("exitcode=0\n", "0", "success"), ("", "-1 Job died unexpectedly", "unknown")],
+)
+def test_explain_calls_no_job_killed_that_was_not(tmp_path, diag, line, cause):
+    site = Site(tmp_path)
+    site.add("abcdefghijkl", Processes.unused_batch_id, diag=f"nodename=other\n{diag}")
+    arcscan = [Path(sys.executable).with_name("arcscan"), "explain", "abcdefghijkl"]
+    arcscan += ["--config", site.config]
+    shown = subprocess.check_output(arcscan, text=True).replace(str(tmp_path), "")
+    assert "killed" not in shown and ("died" in shown) == (line != "0")
+    result = json.loads(subprocess.check_output([*arcscan, "--json"]))["result"]
+    assert (result["line"], result["cause"]) == (line, cause)
+    assert result["hosts"] == [os.uname().nodename]
