@@ -67,7 +67,7 @@ def parse_diag(text: str, written_at: float) -> Wrapper:
             in_ms = spelling in ("usertime", "kerneltime") and not figure[2]
             field = _FIELDS[key]
             figures[field] = float(figure[1]) / (1000 if in_ms else 1) or figures.get(field, 0)
-    started_at, ended_at = _true_times(values, figures.get("wall_s"), written_at)
+    times = _true_times(values, figures.get("wall_s"), written_at)
     code = values.get("exitcode", "")
     usage = Usage(
         wall_s=figures.get("wall_s"),
@@ -75,8 +75,8 @@ def parse_diag(text: str, written_at: float) -> Wrapper:
         system_cpu_s=figures.get("system_cpu_s"),
         resident_kb=figures.get("resident_kb") or figures.get("average_resident_kb") or None,
         virtual_kb=figures.get("virtual_kb") or figures.get("average_virtual_kb") or None,
-        started_at=started_at,
-        ended_at=ended_at,
+        started_at=times.started_at,
+        ended_at=times.ended_at,
         cores=int(figures.get("cores", 0)) or None,
         hosts=tuple(one_line(host, 255) for host in hosts),
     )
@@ -130,22 +130,21 @@ def _with_unit(figure: float | None, unit: str) -> str | None:
     return None if figure is None else f"{_whole(figure)}{unit}"
 
 
-def _true_times(
-    values: dict[str, str], wall_s: float | None, written_at: float
-) -> tuple[float | None, float | None]:
+def _true_times(values: dict[str, str], wall_s: float | None, written_at: float) -> Usage:
     """The wrapper writes its node's local time and calls it UTC.
 
     It writes the end last, so the moment at which the file was written gives the node's zone.
     """
     start, end = (parse_time(values.get(key, "")) for key in ("lrmsstarttime", "lrmsendtime"))
     if end is None or not 0 < end < 1 << 33:
-        return None, None
+        return Usage()
     zone_s = round((end - written_at) / _ZONE_STEP_S) * _ZONE_STEP_S
     if abs(zone_s) > _WIDEST_ZONE_S or abs(end - zone_s - written_at) > _CLOCK_SLACK_S:
         zone_s = end - int(time.mktime((*time.gmtime(end)[:8], -1)))
     if start is None:
-        return None, end - zone_s
+        return Usage(ended_at=end - zone_s)
     # The clocks may have changed while the job ran; its wall time did not notice.
     change_s = round((end - start - wall_s) / 1800) * 1800 if wall_s else 0
     started_at = start - zone_s + (change_s if abs(change_s) <= 3600 else 0)
-    return started_at if 0 < started_at <= end - zone_s else None, end - zone_s
+    is_possible = 0 < started_at <= end - zone_s
+    return Usage(started_at=started_at if is_possible else None, ended_at=end - zone_s)
