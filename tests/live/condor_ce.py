@@ -8,9 +8,13 @@ from tests.live.lab import Lab
 from tests.waiting import wait_for
 
 POOL = """
-JOB_TRANSFORM_NAMES = site
+JOB_TRANSFORM_NAMES = site runtime
 JOB_TRANSFORM_site = SET SiteScaling 1.25
-SYSTEM_PERIODIC_REMOVE = JobDescription =?= "unwanted"
+JOB_TRANSFORM_runtime = SET SiteRuntime ifThenElse(JobDescription =?= "overdue", 6, 86400)
+use POLICY : HOLD_IF_RUNTIME_EXCEEDS(SiteRuntime)
+TOO_LARGE = JobDescription =?= "large" && ResidentSetSize > 50 * 1024
+HELD_TOO_LONG = JobStatus == 5 && time() - EnteredCurrentStatus > 2
+SYSTEM_PERIODIC_REMOVE = JobDescription =?= "unwanted" || $(TOO_LARGE) || $(HELD_TOO_LONG)
 """
 BURN = "perl -e 'do { $i++ for 1..1e5 } while (times)[0] < %d'"
 EAT = "perl -e '$x = q(a); $x x= %d << 20; sleep %d'"
@@ -30,6 +34,8 @@ JOBS = {
     "cancelled": ("sleep 600", ""),
     "evicted": ("sleep 600", ""),
     "policy": ("sleep 600", '(jobname="unwanted")'),
+    "site memory": (EAT % (100, 600), '(jobname="large")(memory="500")'),
+    "site runtime": ("sleep 600", '(jobname="overdue")'),
     "pilot": (f"cat <<'END'\n{PILOT_SUMMARY}\nEND\nexit 1", ""),
     "survivor": ("sleep 600", ""),
 }
@@ -69,6 +75,8 @@ class OnAComputeElement:
             ("cancelled", r"-1 RemoveReason: via condor_rm \(by user grid01\)"),
             ("evicted", r"-1 Job was evicted on ce\.lab\.test.*"),
             ("policy", r"-1 RemoveReason: .*unwanted.*\(removed by the site's policy\)"),
+            ("site memory", r"271 job killed: vmem; used \d+ MB, .*ResidentSetSize > 50 \* 1024.*"),
+            ("site runtime", r"271 job killed: wall; held: Error from .*: runtime exceeded max.*"),
         ],
     )
     def test_the_result_reaches_the_user(self, jobs, name, line):

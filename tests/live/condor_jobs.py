@@ -56,9 +56,11 @@ class CondorJobs:
             session.mkdir(0o700)
             self.site.give(session)
             inside = f"{self.root}/session/{grid_id}"
+            # As ARC's wrapper does. The scanner would wait a while for this line.
+            wrapped = re.sub(r"^exit (\d+)$", rf"echo exitcode=\1 >>{inside}.diag; exit \1", script)
             # Only a change of executable makes condor_submit open a new cluster.
             lines += [f"executable = {('/bin/sh', '/usr/bin/sh')[number % 2]}"]
-            lines += [f"arguments = \"-c '{script}'\"", f"initialdir = {inside}"]
+            lines += [f"arguments = \"-c '{wrapped}'\"", f"initialdir = {inside}"]
             lines += [f"log = {inside}/log", "queue"]
         return {"user": JOB_USER, "input": "\n".join([*lines, ""]), "timeout": 600}
 

@@ -131,7 +131,8 @@ def test_a_held_job_is_left_unless_the_site_opts_in_and_only_its_own_claim_remov
     job.set_state("INLRMS")
     wait_for(lambda: jobs.scan(*opted_in).returncode == 0 and job.result, 60)
     assert job.result.startswith("-1 ") and "held: bad credentials" in job.result
-    assert "RemoveReason" not in impostor.errors
+    assert "held for too long" in job.result and "Python" not in job.errors
+    assert "RemoveReason" not in impostor.errors and "bad credentials" not in impostor.errors
 
 
 def test_a_removal_after_a_hold_for_memory_is_vmem(lab, jobs):
@@ -185,3 +186,32 @@ def test_with_no_history_the_user_log_decides(lab, jobs):
         jobs.scan()
     assert job.result == "7 Job failed with exit code 7"
     assert job.usage["lrmsendtime"] >= time.strftime("%Y%m%d%H%M%S", time.gmtime(time.time() - 600))
+
+
+def test_a_remote_schedd_is_asked_for_its_history(lab, jobs):
+    """The scanner's configuration has none of the daemons' files, as on a submitting host."""
+    pool = lab.outside("/srv/condor/config").read_text()
+    elsewhere = f"LOCAL_DIR = {jobs.root}\nSCHEDD_HOST = ce.lab.test\n"
+    (jobs.site.root / "condor_config").write_text(pool + elsewhere)
+    config = jobs.site.config
+    config.write_text(
+        config.read_text().replace("/srv/condor/config", f"{jobs.root}/condor_config")
+    )
+
+    def diagnosis():
+        return lab.attempt("arcscan", "doctor", "--config", f"{jobs.root}/arc.conf").stdout
+
+    live, ended = jobs.submit(["true"], IDLE) + jobs.submit(["exit 8"])
+    jobs.wait_until_gone([ended])
+    done = jobs.scan()
+    assert (done.returncode, live.result) == (0, None), done.stderr
+    assert ended.result == "8 Job failed with exit code 8"
+    assert "ExitCode = 8" in ended.errors.splitlines()
+    assert "history of schedd ce.lab.test" in " ".join(diagnosis().split())
+
+    with configured(lab, "HISTORY ="):
+        lab.run("condor_rm", live.cluster)
+        jobs.wait_until_gone([live])
+        wait_for(lambda: jobs.scan().returncode == 0 and live.result, 60)
+        assert live.result.startswith("-1 RemoveReason: via condor_rm")
+        assert "history of schedd" not in " ".join(diagnosis().split())

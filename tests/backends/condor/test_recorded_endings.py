@@ -185,3 +185,7 @@ def test_a_completed_job_that_was_cleared_from_the_queue_keeps_its_exit_code(run
 @pytest.mark.parametrize(("case", "start"), [("exit0", "0"), ("exit3", "-1 RemoveReason")])
 def test_a_policy_that_takes_a_job_as_it_exits_fails_no_success(run, case, start):
     assert run(f"arc6-{case}", JobStatus=3, RemoveReason=SITE_POLICY).result.startswith(start)
+
+
+def test_with_no_history_a_job_whose_log_shows_no_end_waits(run):
+    assert run("arc6-walltime", history=False, log=lambda log: log.split("009 (")[0]).result is None
