@@ -2,11 +2,10 @@
 
 import statistics
 import time
-from contextlib import contextmanager
 
-from benchmarks.condor_pool import condor_pool
+from benchmarks.condor_pool import condor_pool, query_of
 from benchmarks.measure import Row, cost
-from tests.live.processes import cpu_s, family, memory_mb, resident
+from tests.live.processes import cpu_s, memory_mb
 from tests.waiting import wait_for
 
 ENDINGS = 300
@@ -35,7 +34,7 @@ def _pass_over(pool, tracked):
 
 
 def _one_ending_a_second(pool):
-    with _past_its_first_pass(pool) as scanner:
+    with pool.scanning() as scanner:
         started_at, cpu_before_s, queries_before = time.time(), cpu_s(scanner), pool.queries()
         delays = []
         for number in range(ENDINGS):
@@ -72,13 +71,12 @@ def _delay_s(pool, job):
 
 
 def _memory(pool):
-    with _past_its_first_pass(pool, "--interval", "10") as scanner:
-        samples, stop_at = [], time.monotonic() + 35
+    with pool.scanning("--interval", "10") as scanner:
+        idle_mb, asking_mb, stop_at = [], [], time.monotonic() + 35
         while time.monotonic() < stop_at:
-            samples.append((len(family(scanner)), memory_mb(scanner)))
-    assert max(samples)[0] > 2, "no query was seen"
-    between = statistics.median(mb for processes, mb in samples if processes == 2)
-    peak = max(mb for _, mb in samples)
+            (asking_mb if query_of(scanner) else idle_mb).append(memory_mb(scanner))
+    assert asking_mb, "no query was seen"
+    between, peak = statistics.median(idle_mb), max(idle_mb + asking_mb)
     return Row(
         "HTCondor, resident, 100,000 tracked: memory of all our processes",
         f"{between:.0f} MB between passes, {peak:.0f} MB at the peak",
@@ -86,12 +84,3 @@ def _memory(pool):
         "100 MB, 200 MB",
         between <= 100 and peak <= 200,
     )
-
-
-@contextmanager
-def _past_its_first_pass(pool, *flags):
-    queries = pool.queries()
-    with resident(pool.lab, *pool.jobs.scanner, *flags, log=pool.lab.state / "log/ours") as scanner:
-        wait_for(lambda: pool.queries() > queries and len(family(scanner)) == 2, 60, every=0.2)
-        time.sleep(2)
-        yield scanner

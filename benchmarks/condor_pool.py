@@ -2,10 +2,13 @@
 
 import os
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from pathlib import Path
 
 from tests.live.condor_jobs import IDLE, CondorJobs
 from tests.live.lab import Lab
+from tests.live.processes import family, resident
+from tests.waiting import wait_for
 
 _FIRST_CLUSTER = 2_000_000
 _HISTORY_FILE_BYTES = 20 << 20
@@ -28,17 +31,20 @@ _SUBMISSION_LOG = "a line of the submission log, standing in for the job script\
 
 
 @contextmanager
-def condor_pool(name, ended, layout=6):
-    """A Pool in which this many jobs have really run, after 60 MB of older history."""
-    with Lab(name, arc="none", SCANNER="stock", CONDOR_EXTRA=_CONFIG) as lab:
-        yield Pool(lab, ended, layout)
+def condor_pool(name, ended, layout=6, config="", more=""):
+    """A Pool in which this many jobs have really run, after 60 MB of older history.
+
+    `config` is more of HTCondor's configuration, and `more` of each queued job's description.
+    """
+    with Lab(name, arc="none", SCANNER="stock", CONDOR_EXTRA=_CONFIG + config) as lab:
+        yield Pool(lab, ended, layout, more)
 
 
 class Pool:
     """`jobs.scanner` is our command for its control directory, and `lab` is where to run it."""
 
-    def __init__(self, lab, ended, layout):
-        self.lab, self.jobs = lab, CondorJobs(lab, layout=layout)
+    def __init__(self, lab, ended, layout, more):
+        self.lab, self.jobs, self._more = lab, CondorJobs(lab, layout=layout), more
         self.queued, self._tracked, self._expected = [], set(), {}
         self._run([0])[0].status.unlink()
         self._pad_history()
@@ -50,7 +56,7 @@ class Pool:
     def track(self, tracked, ended):
         """Make this many jobs INLRMS, of which `ended` have left the queue, which only grows."""
         missing = tracked - ended - len(self.queued)
-        fresh = self.jobs.submit(["true"] * missing, IDLE)
+        fresh = self.jobs.submit(["true"] * missing, f"{IDLE}\n{self._more}")
         self.queued += fresh
         self._tracked |= set(fresh)
         wanted = {*self.ended[:ended], *self.queued[: tracked - ended]}
@@ -72,6 +78,15 @@ class Pool:
         """So far. The schedd forks to answer each one, and logs that."""
         log = self.lab.outside("/srv/condor/log/SchedLog")
         return log.read_bytes().count(b"Number of Active Workers")
+
+    @contextmanager
+    def scanning(self, *flags):
+        """Our resident scanner, once it has made its first pass."""
+        queries, log = self.queries(), self.lab.state / "log/ours"
+        with resident(self.lab, *self.jobs.scanner, *flags, log=log) as scanner:
+            wait_for(lambda: self.queries() > queries and not query_of(scanner), 60, every=0.2)
+            time.sleep(2)
+            yield scanner
 
     def restore(self):
         """Undo a scanner's work."""
@@ -106,6 +121,15 @@ class Pool:
             with open(f"{history}{suffix}", "a") as file:
                 file.writelines(old.replace(cluster, str(first + n)) for n in range(count))
             os.utime(file.name, (then, then))
+
+
+def query_of(scanner):
+    """The child that is asking the schedd, if there is one. It alone loads the bindings."""
+    for process in family(scanner):
+        with suppress(OSError):
+            if "htcondor2" in Path(f"/proc/{process.pid}/maps").read_text():
+                return process
+    return None
 
 
 def restore(job, code):
