@@ -23,6 +23,8 @@ _FIRST_RETRY_S = 2.0
 _ASKED_PASS_SPACING = 20
 # Waits that end one after the other are served by a pass this often at the most.
 _WAIT_PASS_SPACING_S = 10
+# A reload drops the endings that are queued, and after a mass ending their records may be gone.
+_MASS_ENDING = 500
 
 
 class PassLoop:
@@ -47,8 +49,9 @@ class PassLoop:
             self._pass_within(
                 wait_left_s(scanner.site, each.due, each.obstacle.trouble) for each in setbacks
             )
-            if self.reload_asked or time.monotonic() >= self._next_pass_at():
-                if site := self._changed_site():
+            may_reload = scanner.finisher.backlog < _MASS_ENDING
+            if (self.reload_asked and may_reload) or time.monotonic() >= self._next_pass_at():
+                if may_reload and (site := self._changed_site()):
                     self.next_site = site
                     return
                 self._full_pass()
