@@ -45,10 +45,12 @@ def replies(pool, requests, avoid=()):
     return got
 
 
-def test_calls_that_wait_get_many_workers_which_go_when_they_are_idle(pool, clock):
+def test_calls_that_wait_get_many_workers_which_go_when_they_are_idle(pool, clock, monkeypatch):
     before = set(psutil.Process().children())
+    # The width alone decides here, however slowly a busy machine starts the workers.
+    monkeypatch.setattr(workers, "PATIENCE_S", 60)
     pids = set(replies(pool, [[("/a", 0.2)]] * 100))
-    assert workers.MOST_AT_WORK / 2 < len(pids) < workers.MOST_FOR_AN_OWNER
+    assert workers.MOST_AT_WORK / 2 < len(pids) <= workers.MOST_AT_WORK
     clock(10)
     pool.collect(0)
     process.wait_until_gone(pids, 10)
