@@ -1,4 +1,4 @@
-"""`arcscan status` and `explain` beside one pass, on a real schedd and with a full store."""
+"""`arcscan status` and `explain` beside one pass, on a real schedd and with a day of results."""
 
 import json
 import sqlite3
