@@ -2,6 +2,7 @@
 
 import json
 import operator
+import os
 import re
 import sqlite3
 import statistics
@@ -15,7 +16,7 @@ from benchmarks.measure import Row, cost
 STORED, DAYS = 2_000_000, 44
 TRACKED, ENDED = 20_000, 1000
 IN_HISTORY = 200_000
-ROUNDS = 7
+ROUNDS = 11
 MOST_MB = 100
 
 _VOS = ["atlas", "cms", "atlas", "lhcb", "alice", "atlas", "dune"]
@@ -88,6 +89,7 @@ def _beside_condor_history(pool, results, now):
     period = _period(now, DAYS * IN_HISTORY / STORED)
     question = [*results, *period, "--vo", "atlas", "--by", "exit-code"]
     _write_history(pool, lab.outside("/srv/history"))
+    os.sync()
     theirs = (
         """condor_history -file /srv/history -constraint 'x509UserProxyVOName == "atlas"' """
         "-af ExitCode RemoteWallClockTime RemoteUserCpu RequestCpus >/srv/answer"
