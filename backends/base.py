@@ -283,10 +283,13 @@ class Watches(Protocol):
 class Polls(Protocol):
     """For a batch system that writes no file to watch, but can be asked cheaply what has ended."""
 
-    # Between two looks, while jobs come and go and the answers are quick. None asks for no looks.
-    poll_s: float | None
-    # Between full passes, once no job has been submitted, started or ended for ten minutes.
-    quiet_interval_s: float
+    @property
+    def poll_s(self) -> float | None:
+        """Between two looks, while the answers are quick. None asks for no looks."""
+
+    @property
+    def quiet_interval_s(self) -> float:
+        """Between full passes, once no job has been submitted, started or ended for ten minutes."""
 
     def poll(self, jobs: Sequence[Job]) -> Sequence[Ended]:
         """Those of the tracked jobs that are now known to be over for good.

@@ -23,14 +23,15 @@ from backends.chunks import chunks
 from backends.slurm import database, records, states
 from backends.slurm.client import IDS_PER_COMMAND, Client, NoAccounting
 from backends.slurm.controller import Controller
-from backends.slurm.looks import Looks
+from backends.slurm.looks import MOST_NAMED_JOBS, Looks
 from backends.slurm.records import Record, Row
 from backends.text import parse_duration
 
 # How long the database may trail the controller before the controller's word is taken without it.
 RECORD_WAIT_S = 180
 _USUAL_INTERVAL_S = 30
-_POLL_S = 2.0
+# With many jobs a look is dearer, and the passes add to the load.
+_POLL_S, _BUSY_POLL_S = 2.0, 2.7
 _STOCK_S_PER_JOB = 0.02
 _LONGEST_QUIET_INTERVAL_S = 150  # half of the time for which the controller keeps an ended job
 _HIDDEN = Listed(State.UNKNOWN, "not listed, but Slurm's PrivateData may hide it from this user")
@@ -54,13 +55,11 @@ class SlurmBackend(Backend):
             self.interval_s = max(parse_duration(period), 1) if period else _USUAL_INTERVAL_S
         except ConfigError as error:
             raise ConfigError(f"slurm_wakeupperiod: {error}") from None
-        # A site that has raised the period has asked for quiet.
-        self.poll_s = _POLL_S if self.interval_s <= _USUAL_INTERVAL_S else None
-        self.quiet_interval_s = self.interval_s
         self._controller = Controller(self._client)
         self._looks = Looks(self._client, self._controller)
         # By batch id, each job's latest row. It tells which attempt a record must be of.
         self._shown: Mapping[str, Row] = {}
+        self._tracked = 0
         self._is_answering = self._has_database = False
 
     def batch_id(self, local_id: str) -> str | None:
@@ -74,7 +73,7 @@ class SlurmBackend(Backend):
         self._is_answering = False
         rows = self._controller.rows(jobs)
         self._is_answering = True
-        self.quiet_interval_s = self._stock_pace_s(len(jobs))
+        self._tracked = len(jobs)
         answers: dict[str, Listed | Ending | Provisional] = {}
         absent = []
         for job in jobs:
@@ -99,6 +98,25 @@ class SlurmBackend(Backend):
         if stored is None:
             return {job.grid_id: NoRecord.NEVER for job in jobs}
         return {job.grid_id: self._answer(job, stored.get(job.batch_id)) for job in jobs}
+
+    @property
+    def poll_s(self) -> float | None:
+        # A site that has raised the period has asked for quiet.
+        if self.interval_s > _USUAL_INTERVAL_S:
+            return None
+        return _POLL_S if self._tracked <= MOST_NAMED_JOBS else _BUSY_POLL_S
+
+    @property
+    def quiet_interval_s(self) -> float:
+        """At this pace we ask no more often than ARC's scanner.
+
+        That one sleeps for the period between its passes, which are slow, and asks once for
+        every 4,000 jobs. Without a database, a longer interval could miss how a job ended.
+        """
+        if not self._has_database:
+            return self.interval_s
+        per_query_s = self.interval_s + 1 + min(self._tracked, 4000) * _STOCK_S_PER_JOB
+        return min(per_query_s * self._controller.last_queries, _LONGEST_QUIET_INTERVAL_S)
 
     def poll(self, jobs: Sequence[Job]) -> list[Ended]:
         storage = self._controller.config().get("AccountingStorageType", "")
@@ -132,17 +150,6 @@ class SlurmBackend(Backend):
 
     def check_accounting(self) -> str:
         return "" if self._stored(["1"]) is None else "slurmdbd, through sacct"
-
-    def _stock_pace_s(self, jobs: int) -> float:
-        """The interval at which we ask no more often than ARC's scanner.
-
-        That one sleeps for the period between its passes, which are slow, and asks once for
-        every 4,000 jobs. Without a database, a longer interval could miss how a job ended.
-        """
-        if not self._has_database:
-            return self.interval_s
-        per_query_s = self.interval_s + 1 + min(jobs, 4000) * _STOCK_S_PER_JOB
-        return min(per_query_s * self._controller.last_queries, _LONGEST_QUIET_INTERVAL_S)
 
     def _stored(self, batch_ids: Sequence[str]) -> Mapping[str, Record] | None:
         """None where there is no database to ask."""

@@ -20,7 +20,7 @@ _MOST_CONFIRMATIONS = 3
 # before its end can be 5 s late.
 _OVERLAP_S = 8
 # An older record may be of a job that somebody has requeued since.
-_FRESH_S = 5
+_FRESH_S = 6
 
 
 class Looks:
