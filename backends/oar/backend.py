@@ -10,6 +10,7 @@ from backends.accounts import uid_of
 from backends.base import (
     Backend,
     BackendUnavailable,
+    Ended,
     Ending,
     Job,
     Listed,
@@ -21,6 +22,7 @@ from backends.base import (
 )
 from backends.oar.chains import Chain, follow
 from backends.oar.endings import ending, may_have_lost_a_node
+from backends.oar.looks import Looks
 from backends.oar.records import Record, by_host
 from backends.oar.sources import open_source
 
@@ -49,30 +51,23 @@ class OarBackend(Backend):
     def __init__(self, options: Mapping[str, str]) -> None:
         self._options = options
         self._source = open_source(options)
+        self.poll_s, self.quiet_interval_s = self._source.poll_s, self.interval_s
+        self._looks = Looks(self._source)
 
     def batch_id(self, local_id: str) -> str | None:
         # oarstat takes 0 to mean the job that it is run from.
         return (super().batch_id(local_id) or "").lstrip("0") or None
 
     def queue(self, jobs: Sequence[Job]) -> dict[str, Listed | Ending | Provisional]:
-        chains = follow(self._source, {int(job.batch_id) for job in jobs})
-        lost = self._lost_nodes(chains.values())
-        answers: dict[str, Listed | Ending | Provisional] = {}
-        uids = cache(uid_of)  # so that a name service that is away is asked once
-        for job in jobs:
-            chain = chains.get(int(job.batch_id))
-            if chain is None:
-                continue
-            if not chain.is_over:
-                answers[job.grid_id] = _LISTED.get(chain.state) or Listed(
-                    State.UNKNOWN, chain.state
-                )
-            elif foreign := _foreign(job, chain.ended[0], uids):
-                answers[job.grid_id] = foreign
-            else:
-                hosts = chain.ended[-1].hosts
-                answers[job.grid_id] = ending(chain.ended, [lost[h] for h in hosts if h in lost])
-        return answers
+        return self._answers(jobs, follow(self._source, {int(job.batch_id) for job in jobs}))
+
+    def poll(self, jobs: Sequence[Job]) -> list[Ended]:
+        answers = self._answers(jobs, self._looks.ended({int(job.batch_id) for job in jobs}))
+        return [
+            Ended(job.grid_id, job.batch_id, answer)
+            for job in jobs
+            if isinstance(answer := answers.get(job.grid_id), Ending)
+        ]
 
     def accounting(self, jobs: Sequence[Job]) -> dict[str, Ending | NoRecord]:
         # The record may yet turn out to be the job's, if its owner could not be looked up.
@@ -116,6 +111,27 @@ class OarBackend(Backend):
                 reason = f"{len(cores) - len(usable)} of {len(cores)} resources are out of service"
             nodes[host] = Node(bool(usable), shown.state, reason)
         return nodes
+
+    def _answers(
+        self, jobs: Sequence[Job], chains: Mapping[int, Chain]
+    ) -> dict[str, Listed | Ending | Provisional]:
+        lost = self._lost_nodes(chains.values())
+        answers: dict[str, Listed | Ending | Provisional] = {}
+        uids = cache(uid_of)  # so that a name service that is away is asked once
+        for job in jobs:
+            chain = chains.get(int(job.batch_id))
+            if chain is None:
+                continue
+            if not chain.is_over:
+                answers[job.grid_id] = _LISTED.get(chain.state) or Listed(
+                    State.UNKNOWN, chain.state
+                )
+            elif foreign := _foreign(job, chain.ended[0], uids):
+                answers[job.grid_id] = foreign
+            else:
+                hosts = chain.ended[-1].hosts
+                answers[job.grid_id] = ending(chain.ended, [lost[h] for h in hosts if h in lost])
+        return answers
 
     def _lost_nodes(self, chains: Iterable[Chain]) -> dict[str, str]:
         """By host, such words as "node2 is Dead". Asked only when they could explain an ending."""

@@ -12,7 +12,7 @@ from backends.oar.sources import UNTOLD, Source
 
 # OAR 3 makes the old job final before it makes the new one.
 _RESUBMISSION_WAIT_S = 120
-_ASKS_TO_RUN_AGAIN = 99 << 8
+ASKS_TO_RUN_AGAIN = 99 << 8
 
 
 class Chain(NamedTuple):
@@ -39,7 +39,7 @@ def follow(source: Source, ids: Collection[int]) -> dict[int, Chain]:
         if unexplained := [
             record
             for old, record in records.items()
-            if record.wait_status == _ASKS_TO_RUN_AGAIN and old not in following
+            if record.wait_status == ASKS_TO_RUN_AGAIN and old not in following
         ]:
             following.update(source.successors(unexplained))
         moved = []

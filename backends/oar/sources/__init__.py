@@ -35,6 +35,9 @@ class Schedule(NamedTuple):
 
 
 class Source:
+    # Between two looks for endings. None where a question starts one of OAR's own programs.
+    poll_s: float | None = None
+
     def describe(self) -> str:
         raise NotImplementedError
 

@@ -62,6 +62,8 @@ _BOOKINGS = f"""
 
 
 class Postgresql(Source):
+    poll_s = 1.0
+
     def __init__(self, options: Mapping[str, str]) -> None:
         try:
             given = conninfo_to_dict(options.get("oar_database", ""))
