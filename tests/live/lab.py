@@ -13,6 +13,7 @@ from tests.waiting import wait_for
 RIGS = Path(__file__).with_name("rigs")
 LAB_HOME = Path(os.environ.get("LAB", "/var/tmp/arcscan-lab"))
 SUITE = os.environ.get("SUITE", "trixie")
+LATEST_SYSTEMS = ("collectors", "condor", "fork", "oar", "slurm")  # the others stay on the host
 JOB_USER, JOB_UID = "grid01", 7001
 URL = "https://ce.lab.test:443/arex"
 
@@ -21,7 +22,7 @@ class Lab:
     """Use it in a `with`. The keywords are the variables that lab.sh and the system read."""
 
     def __init__(self, name, system="condor", arc="6", **variables):
-        if SUITE == "unstable":  # `make test-latest`: whatever a test asks for is that tree's
+        if SUITE == "unstable" and system in LATEST_SYSTEMS:  # whichever ARC the test asks for
             arc, variables["IN_TREE"] = arc if arc == "none" else "7", "yes"
         self.arc = arc
         self.state = LAB_HOME / f"state-{name}"  # /srv inside
