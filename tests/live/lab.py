@@ -22,7 +22,8 @@ class Lab:
     """Use it in a `with`. The keywords are the variables that lab.sh and the system read."""
 
     def __init__(self, name, system="condor", arc="6", **variables):
-        if SUITE == "unstable" and system in LATEST_SYSTEMS:  # whichever ARC the test asks for
+        self.is_latest = SUITE == "unstable" and system in LATEST_SYSTEMS
+        if self.is_latest:  # whichever ARC the test asks for
             arc, variables["IN_TREE"] = arc if arc == "none" else "7", "yes"
         self.arc = arc
         self.state = LAB_HOME / f"state-{name}"  # /srv inside
@@ -147,8 +148,11 @@ class GridJob:
             time.sleep(2)
 
     def accounting(self):
+        # ARC 7.2.0's arcctl crashes unless it is told its database's usual name.
+        named = ["--database-file", "accounting_v2.db"] if self.lab.is_latest else []
+
         def recorded():
-            shown = self.lab.attempt("arcctl", "accounting", "job", "info", self.id).stdout
+            shown = self.lab.attempt("arcctl", "accounting", *named, "job", "info", self.id).stdout
             return "Used WallTime" in shown and shown
 
         return wait_for(recorded, 60, "the accounting record", every=1)

@@ -80,10 +80,13 @@ def test_arcinfo_shows_the_queue(lab, oar, jobs, request):
         counts = "<RunningJobs>1<", "<LocalRunningJobs>0<", "<LocalWaitingJobs>1<"
         return all(count in share for count in counts)
 
+    version = lab.run("dpkg-query", "-W", "-f${source:Upstream-Version}", "oar-server")
+
     def shown():
-        lines = lab.run("arcinfo", "-l", "-c", URL, user="alice").split("\n")
+        option = "-c" if lab.arc == "6" else "-C"
+        lines = lab.run("arcinfo", "-l", option, URL, user="alice").split("\n")
         return {line.strip() for line in lines} >= {
-            "Resource manager: oar (2.5.9)",
+            f"Resource manager: oar ({version})",
             "Total logical CPUs: 8",
             "Mapping queue: grid",
             "Used slots: 2",

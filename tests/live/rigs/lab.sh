@@ -122,8 +122,9 @@ private_root() { # ROOT
     mount -t tmpfs -o mode=755 run "$1/run"
     mount --bind "$STATE" "$1/srv"
     sed -i '/^condor:/d' "$1"/etc/{passwd,group}
-    printf '%s\n' condor:x:7000:7000::/:/bin/false grid01:x:7001:7001::/srv/grid01:/bin/bash \
-        alice:x:7002:7002::/srv/alice:/bin/bash >>"$1/etc/passwd"
+    # With an x and no shadow entry, a new PAM refuses the su by which Slurm reads an environment.
+    printf '%s\n' 'condor:*:7000:7000::/:/bin/false' 'grid01:*:7001:7001::/srv/grid01:/bin/bash' \
+        'alice:*:7002:7002::/srv/alice:/bin/bash' >>"$1/etc/passwd"
     printf '%s\n' condor:x:7000: grid01:x:7001: alice:x:7002: >>"$1/etc/group"
     rm -f "$1/etc/hosts"
     echo "127.0.0.1 $HOST ${HOST%%.*} localhost" >"$1/etc/hosts"
