@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import shutil
 from collections.abc import Callable, Iterator, Sequence
 
 from backends import registry
@@ -48,6 +49,9 @@ def _unusable_paths(settings: Settings) -> Iterator[str]:
             yield f"metrics_file: {file} is a directory"
         elif not os.path.isdir(os.path.dirname(file)):
             yield f"metrics_file: {file} has no directory"
+    for program in settings.on_black_hole[:1]:
+        if not shutil.which(program):
+            yield f"on_black_hole: {program} is not a program here"
     nearest = settings.state_dir  # the scanner makes what is missing of it
     while not os.path.lexists(nearest):
         nearest = os.path.dirname(nearest)

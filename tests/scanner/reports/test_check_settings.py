@@ -47,6 +47,7 @@ def test_a_good_file(check, text):
         ("metrics_listen = 99999", "neither PORT nor HOST:PORT"),
         ("metrics_file = /nowhere/arcscan.prom", "has no directory"),
         ("metrics_file = /etc", "is a directory"),
+        ("on_black_hole = /nowhere/drain --now", "/nowhere/drain is not a program"),
         ("state_dir = /dev/null/state", "/dev/null is not a directory"),
         ("[schedule]\nq = often condor queue", "line 2: 'often'"),
         ("[schedule]\nq = 5m condor qeue", "line 2: argument COMMAND: invalid choice: 'qeue'"),
