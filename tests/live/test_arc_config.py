@@ -47,7 +47,7 @@ FILES = {
     "memory-of-queues": PLAIN + "defaultmemory = 300\n[queue: big ]\ndefaultmemory = 4000\n",
     "memory-with-a-unit": PLAIN.replace("= 200", "= 2G"),
     "defaults": PLAIN.replace("controldir = /srv/control\n", ""),
-    "substitutions": with_lrms("condor_config = /$VAR{[common]hostname}/$VAR{sge_cell}")
+    "substitutions": with_lrms("condor_config = /$VAR{[common]hostname}$VAR{gnu_time}")
     .replace("= 200", "= $EVAL{2 * 1024}")
     .replace("/srv/control", "/srv/$EXEC{echo control}"),
 }
@@ -120,11 +120,11 @@ def test_arc_conf_d(lab, path):
     for name, text in {
         "10-a.conf": "[lrms]\ncondor_rank = 1\n[queue:grid]\ndefaultmemory = 900\n",
         "20-b.conf": "nodename = /before/any/block\n[arex]\nhelperlog = /srv/log/other\n",
-        "below/.c.conf": "[lrms]\nsge_cell = second\n",
+        "below/.c.conf": "[lrms]\ncondor_config = second\n",
         "10-a.conf~": "[lrms]\nsge_root = /backup\n",
         "10-a.conf.rpmsave": "[lrms]\nsge_root = /backup\n",
     }.items():
         file = lab.outside(f"{path}.d/{name}")
         file.parent.mkdir(exist_ok=True)
         file.write_text(text)
-    assert same_settings(lab, path)["sge_cell"] == "second"
+    assert same_settings(lab, path)["condor_config"] == "second"
