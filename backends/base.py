@@ -202,6 +202,8 @@ class Backend:
     records_unstarted_jobs: ClassVar[bool] = True
     # Between full passes, unless the site says otherwise.
     interval_s: float = 60.0
+    # Set before queue() by a command that will call Describes.other_ids(), and never by a scanner.
+    notes_others: bool = False
 
     def __init__(self, options: Mapping[str, str]) -> None:
         """Take arc.conf's [lrms] options, without defaults. Ask nothing; may raise ConfigError."""
@@ -306,6 +308,40 @@ class Removes(Protocol):
 
         Returns the others, if there are any.
         """
+
+
+class Description(NamedTuple):
+    """A job that the batch system has, and is not ending."""
+
+    batch_id: str  # of its latest attempt, where each has its own
+    uid: int | None
+    # Where it starts, or sends its output. For ARC's job, one is the session directory.
+    directories: tuple[str, ...]
+    submit_host: str = ""
+    hosts: tuple[str, ...] = ()  # these two mean something only while it runs
+    started_at: float | None = None
+
+    def is_of(self, job: Job) -> bool:
+        """By the two things that the job's owner cannot forge."""
+        is_named = any(job.grid_id in path.split("/") for path in self.directories)
+        return is_named and self.uid in (job.uid, None)
+
+
+@runtime_checkable
+class Describes(Protocol):
+    """An ordinary pass calls neither."""
+
+    def describe_jobs(self, batch_ids: Collection[str]) -> Mapping[str, Description]:
+        """By the id that was asked about, whoever's job it is."""
+
+    def other_ids(self) -> Collection[str]:
+        """Of everybody's jobs that are not over, those that queue() was not just asked about."""
+
+
+@runtime_checkable
+class Cancels(Describes, Protocol):
+    def cancel(self, batch_ids: Collection[str]) -> None:
+        """The scanner has just confirmed each by its description."""
 
 
 class Node(NamedTuple):

@@ -17,6 +17,7 @@ from backends.base import (
     Backend,
     BackendUnavailable,
     ConfigError,
+    Description,
     Ended,
     Ending,
     EvidenceFile,
@@ -74,6 +75,7 @@ class CondorBackend(Backend):
             raise ConfigError(f"condor_config {self._options['condor_config']} does not exist")
         self._paths = schedd.Paths()
         self._schedd_name = ""
+        self._others: Collection[int] = ()
         self._has_read_paths = False
         self._news_lock = threading.Lock()
         self._follower: Follower | None = None
@@ -85,12 +87,12 @@ class CondorBackend(Backend):
 
     def queue(self, jobs: Sequence[Job]) -> Mapping[str, Listed | Ending]:
         clusters = [int(job.batch_id) for job in jobs]
-        ask = partial(schedd.read_queue, self._options, jobs, clusters)
+        ask = partial(schedd.read_queue, self._options, jobs, clusters, self.notes_others)
         answer = process.call("the schedd", ask)
         self._paths, self._has_read_paths = answer.paths, True
         if answer.failure:
             raise BackendUnavailable(f"the schedd: {answer.failure}")
-        self._schedd_name = answer.schedd_name
+        self._schedd_name, self._others = answer.schedd_name, answer.others
         # Their records may be in deleted files that only the news can read, and no wait must
         # run out before it has.
         gone_are_ending = self._backlog_bytes() > _LONG_BACKLOG_BYTES
@@ -146,6 +148,16 @@ class CondorBackend(Backend):
         remove = partial(schedd.remove_held, self._options, jobs, held_for_s)
         removed = process.call("the schedd", remove)
         return [job for job in jobs if job.grid_id not in removed]
+
+    def describe_jobs(self, batch_ids: Collection[str]) -> Mapping[str, Description]:
+        ask = partial(schedd.describe_jobs, self._options, list(map(int, batch_ids)))
+        return process.call("the schedd", ask)
+
+    def other_ids(self) -> list[str]:
+        return list(map(str, self._others))
+
+    def cancel(self, batch_ids: Collection[str]) -> None:
+        process.call("the schedd", partial(schedd.cancel, self._options, list(map(int, batch_ids))))
 
     def node_states(self) -> Mapping[str, Node]:
         return process.call("the collector", partial(schedd.read_nodes, self._options))

@@ -6,9 +6,11 @@ import gc
 import os
 from collections import Counter
 from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import cache
 from typing import Any, NamedTuple
 
-from backends.base import Job, Node
+from backends.accounts import uid_of
+from backends.base import BackendUnavailable, Description, Job, Node
 from backends.chunks import chunks
 from backends.condor.bindings import load_bindings, local_schedd, prepare_for_own_collector
 from backends.condor.ending import COMPLETED, HELD, REMOVED
@@ -23,6 +25,7 @@ _MOST_FINAL_ADS = 5000
 _MOST_PLACES = 10_000  # in one answer
 # ARC's job has its session directory in one of these, whatever the site has rewritten.
 _PLACES = ["Iwd", "SUBMIT_Iwd", "UserLog"]
+_IS_LIVE = f"JobStatus != {REMOVED} && JobStatus != {COMPLETED}"
 _kept_until_exit: list[object] = []
 
 
@@ -40,6 +43,7 @@ class Queue(NamedTuple):
     statuses: bytes = b""
     hold_reasons: Mapping[int, str] = {}
     final_ads: Mapping[int, str] = {}
+    others: Collection[int] = ()  # clusters that are not over, if they were asked for
 
 
 def read_paths(options: Mapping[str, str]) -> Paths:
@@ -59,14 +63,16 @@ def read_paths(options: Mapping[str, str]) -> Paths:
     return Paths(history, per_job_dir, remote=True)
 
 
-def read_queue(options: Mapping[str, str], jobs: Sequence[Job], clusters: Sequence[int]) -> Queue:
+def read_queue(
+    options: Mapping[str, str], jobs: Sequence[Job], clusters: Sequence[int], others: bool = False
+) -> Queue:
     """`clusters` spares this child from touching, and so copying, every job."""
     gc.disable()
     htcondor = load_bindings(options)
     paths = read_paths(options)
     try:
         schedd, name = local_schedd(htcondor)
-        return _ask(schedd, jobs, clusters, Queue(paths, schedd_name=name))
+        return _ask(schedd, jobs, clusters, Queue(paths, schedd_name=name), others)
     except htcondor.HTCondorException as error:
         return Queue(paths, " ".join(str(error).split()) or "the query failed")
 
@@ -109,6 +115,36 @@ def remove_held(options: Mapping[str, str], jobs: Sequence[Job], held_for_s: flo
     return set(ours.values())
 
 
+def describe_jobs(options: Mapping[str, str], clusters: Collection[int]) -> dict[str, Description]:
+    schedd, _ = local_schedd(load_bindings(options))
+    wanted = ["ClusterId", "Owner", "RemoteHost", "JobCurrentStartDate", *_PLACES]
+    found, uids = {}, cache(uid_of)
+    for chunk in chunks(sorted(clusters), _MOST_PLACES):
+        for ad in schedd.query(f"{_IS_LIVE} && {_any_of(chunk)}", wanted):
+            batch_id, started_at = str(ad["ClusterId"]), ad.get("JobCurrentStartDate")
+            places = {name: _text(ad.get, name) for name in _PLACES}
+            places["UserLog"] = os.path.dirname(places["UserLog"])
+            host = _text(ad.get, "RemoteHost").rpartition("@")[2]
+            found[batch_id] = Description(
+                batch_id,
+                uids(_text(ad.get, "Owner")),
+                tuple(filter(None, places.values())),
+                hosts=(host,) if host else (),
+                started_at=started_at if isinstance(started_at, int) else None,
+            )
+    return found
+
+
+def cancel(options: Mapping[str, str], clusters: Collection[int]) -> None:
+    htcondor = load_bindings(options)
+    schedd, _ = local_schedd(htcondor)
+    for chunk in chunks(sorted(clusters), _JOBS_IN_A_CONSTRAINT):
+        which = f"{_IS_LIVE} && {_any_of(chunk)}"
+        schedd.act(htcondor.JobAction.Remove, which, "the scanner repeated A-REX's cancellation")
+        if kept := schedd.query(which, ["ClusterId"]):
+            raise BackendUnavailable(f"it did not remove job {kept[0]['ClusterId']}")
+
+
 def read_nodes(options: Mapping[str, str]) -> dict[str, Node]:
     """A host is usable if any of its slots has a job or would take one."""
     htcondor = load_bindings(options)
@@ -123,10 +159,12 @@ def read_nodes(options: Mapping[str, str]) -> dict[str, Node]:
     return nodes
 
 
-def _ask(schedd: Any, jobs: Sequence[Job], clusters: Sequence[int], answer: Queue) -> Queue:
+def _ask(
+    schedd: Any, jobs: Sequence[Job], clusters: Sequence[int], answer: Queue, others: bool = False
+) -> Queue:
     wanted = ["ClusterId", "JobStatus", "HoldReason", "JobFinishedHookDone"]
     checks_all = len(jobs) <= _JOBS_ALL_CHECKED
-    which = _any_of(clusters) if 0 < len(clusters) <= _FEW_JOBS else "true"
+    which = _any_of(clusters) if 0 < len(clusters) <= _FEW_JOBS and not others else "true"
     ads = schedd.query(which, [*wanted, "Iwd"] if checks_all else wanted)
     # Freeing them one by one would take a sixth as long as fetching them, and we are about to exit.
     _kept_until_exit.append(ads)
@@ -142,6 +180,10 @@ def _ask(schedd: Any, jobs: Sequence[Job], clusters: Sequence[int], answer: Queu
         elif status in (REMOVED, COMPLETED) and "JobFinishedHookDone" in ad:
             final.add(cluster)
     statuses = bytearray([status_of.get(cluster, 0) for cluster in clusters])
+    if others:
+        unasked = status_of.keys() - clusters
+        live = [cluster for cluster in unasked if status_of[cluster] not in (REMOVED, COMPLETED)]
+        answer = answer._replace(others=live)
 
     # Cluster numbers start again when a spool is wiped, so a listed one may be another job's.
     if checks_all:

@@ -3,11 +3,23 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from contextlib import suppress
 
 import psutil
 
-from backends.base import Backend, Cause, Ending, Job, Listed, News, NoRecord, State, Usage
+from backends.base import (
+    Backend,
+    Cause,
+    Description,
+    Ending,
+    Job,
+    Listed,
+    News,
+    NoRecord,
+    State,
+    Usage,
+)
 
 # Start times are worked out from the time of boot, which is known to the second.
 _START_SLACK_S = 5
@@ -27,6 +39,20 @@ class ForkBackend(Backend):
 
     def describe(self) -> str:
         return f"processes on {os.uname().nodename}"
+
+    def describe_jobs(self, batch_ids: Collection[str]) -> dict[str, Description]:
+        found, host = {}, os.uname().nodename
+        for pid in batch_ids:
+            with suppress(psutil.Error, OverflowError):
+                process = psutil.Process(int(pid))
+                found[pid] = Description(
+                    pid, process.uids().real, (process.cwd(),), host, (host,), process.create_time()
+                )
+        return found
+
+    def other_ids(self) -> Collection[str]:
+        """Nothing tells a job from any other process."""
+        return ()
 
     def watched_paths(self) -> Sequence[str]:
         return ()

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from functools import cache
 
 from backends.accounts import uid_of
 from backends.base import (
     Backend,
     BackendUnavailable,
+    Description,
     Ended,
     Ending,
     Job,
@@ -51,6 +52,7 @@ class OarBackend(Backend):
     def __init__(self, options: Mapping[str, str]) -> None:
         self._options = options
         self._source = open_source(options)
+        self._asked_about: Collection[int] = ()
         self.poll_s, self.quiet_interval_s = self._source.poll_s, self.interval_s
         self._looks = Looks(self._source)
 
@@ -100,6 +102,31 @@ class OarBackend(Backend):
         delete(self._options, confirmed)
         return left
 
+    def describe_jobs(self, batch_ids: Collection[str]) -> dict[str, Description]:
+        chains = follow(self._source, set(map(int, batch_ids)))
+        records = self._source.records({c.last_id for c in chains.values() if not c.is_over})
+        return {
+            str(first): Description(
+                str(record.id),
+                uid_of(record.owner),
+                (record.directory,),
+                hosts=record.hosts,
+                started_at=record.started_at,
+            )
+            for first, chain in chains.items()
+            if (record := records.get(chain.last_id))
+            and record.state in _LISTED
+            and _LISTED[record.state].state is not State.ENDING
+        }
+
+    def other_ids(self) -> list[str]:
+        return list(map(str, self._source.unfinished_but(self._asked_about)))
+
+    def cancel(self, batch_ids: Collection[str]) -> None:
+        from backends.oar.control import delete
+
+        delete(self._options, list(map(int, batch_ids)))
+
     def node_states(self) -> dict[str, Node]:
         now = time.time()
         nodes = {}
@@ -115,6 +142,8 @@ class OarBackend(Backend):
     def _answers(
         self, jobs: Sequence[Job], chains: Mapping[int, Chain]
     ) -> dict[str, Listed | Ending | Provisional]:
+        if self.notes_others:
+            self._asked_about = {chain.last_id for chain in chains.values()}
         lost = self._lost_nodes(chains.values())
         answers: dict[str, Listed | Ending | Provisional] = {}
         uids = cache(uid_of)  # so that a name service that is away is asked once

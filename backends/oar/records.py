@@ -37,6 +37,7 @@ class Record(NamedTuple):
     hosts: tuple[str, ...] = ()
     slots: tuple[int, ...] = ()  # the ids of its resources
     events: tuple[Event, ...] = ()  # the oldest first
+    directory: str = ""
 
 
 class Resource(NamedTuple):
@@ -111,6 +112,7 @@ def parse_record(fields: Fields) -> Record:
         stopped_at=once_started("stopTime", "stop_time"),
         wall_limit_s=once_started("walltime"),
         message=text(fields, "message"),
+        directory=text(fields, "launchingDirectory", "launching_directory"),
         hosts=tuple(sorted(set(filter(None, hosts)))),
         slots=tuple(sorted(filter(None, slots))),
         events=tuple(Event(text(each, "type"), text(each, "description")) for each in events),

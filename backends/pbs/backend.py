@@ -12,6 +12,7 @@ from backends.base import (
     BackendUnavailable,
     Cause,
     ConfigError,
+    Description,
     Ending,
     EvidenceFile,
     Job,
@@ -70,6 +71,7 @@ class PbsBackend(Backend):
             *(Log(path, SERVER_LOG) for path in log_paths),
         ]
         self._events = Events(self._logs)
+        self._others: Collection[str] = ()
         self._records: dict[str, Record] = {}  # by number, as queue() has just fetched them
 
     def batch_id(self, local_id: str) -> str | None:
@@ -109,7 +111,9 @@ class PbsBackend(Backend):
                 answers[job.grid_id] = self._from_qstat(job, record)
         self._records = records
         live_numbers = {number for number, state in states.items() if state not in FINAL_STATES}
-        self._events.note_listing(live_numbers, {job.batch_id for job in jobs})
+        asked = {job.batch_id for job in jobs}
+        self._others = live_numbers - asked if self.notes_others else ()
+        self._events.note_listing(live_numbers, asked)
         return answers
 
     def accounting(self, jobs: Sequence[Job]) -> Mapping[str, Ending | Provisional | NoRecord]:
@@ -135,6 +139,27 @@ class PbsBackend(Backend):
         refused = self._server.delete(job.batch_id for job in confirmed)
         removed = {job.grid_id for job in confirmed if job.batch_id not in refused}
         return [job for job in jobs if job.grid_id not in removed]
+
+    def describe_jobs(self, batch_ids: Collection[str]) -> dict[str, Description]:
+        return {
+            number: Description(
+                number,
+                uid_of(record.owner or ""),
+                tuple(path.removesuffix(".comment") for path in record.comment_files),
+                record.submit_host,
+                record.usage.hosts,
+                record.usage.started_at,
+            )
+            for number, record in self._server.look_up(batch_ids).records.items()
+            if record.state not in (*FINAL_STATES, "E")
+        }
+
+    def other_ids(self) -> Collection[str]:
+        return self._others
+
+    def cancel(self, batch_ids: Collection[str]) -> None:
+        if refused := self._server.delete(batch_ids):
+            raise BackendUnavailable(f"qdel refused job {min(refused)}")
 
     def node_states(self) -> Mapping[str, Node]:
         return self._server.nodes()

@@ -105,6 +105,7 @@ def _record(attributes: Mapping[str, str]) -> Record:
     paths = attributes.get("Output_Path", ""), attributes.get("Error_Path", "")
     return Record(
         owner=attributes.get("Job_Owner", "").partition("@")[0],
+        submit_host=attributes.get("Job_Owner", "").partition("@")[2],
         submitted_at=instant("ctime"),
         state=state,
         status=status,

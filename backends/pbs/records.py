@@ -28,6 +28,7 @@ class Record(NamedTuple):
     limits: Limits | None = None  # None if the source does not say
     usage: Usage = Usage()
     text: str = ""
+    submit_host: str = ""
 
     def names(self, job: Job) -> bool:
         """ARC sends a job's output to a file beside its session directory."""

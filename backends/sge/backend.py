@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 from functools import cache, lru_cache, partial
 
@@ -13,6 +13,7 @@ from backends.base import (
     BackendUnavailable,
     Cause,
     ConfigError,
+    Description,
     Ending,
     Job,
     Listed,
@@ -40,6 +41,7 @@ class SgeBackend(Backend):
 
     def __init__(self, options: Mapping[str, str]) -> None:
         self._cell = Cell(options)
+        self._others: Mapping[str, str] = {}  # by number, the state's code
         self._accounting = Accounting(self._cell, options.get("sge_accounting", ""))
         try:
             # qmaster holds a record back for up to flush_time; the rest is margin.
@@ -55,6 +57,8 @@ class SgeBackend(Backend):
 
     def queue(self, jobs: Sequence[Job]) -> dict[str, Listed]:
         codes = qstat.listing(self._cell)
+        if self.notes_others:
+            self._others = {each: codes[each] for each in codes.keys() - (j.batch_id for j in jobs)}
         listed = {
             job.grid_id: _listed(code)
             for job in jobs
@@ -110,19 +114,41 @@ class SgeBackend(Backend):
             if _is_described(job, known.get(job.batch_id))
             and qstat.state_of(codes.get(job.batch_id, "")) is State.HELD
         )
-        gone_before: set[str] = set()
-        for chunk in chunks(confirmed, qstat.IDS_PER_COMMAND):
-            output = self._cell.run("qdel", *(job.batch_id for job in chunk))
-            said = (output.stdout + output.stderr).splitlines()
-            if not said or any("has deleted" not in x and "does not exist" not in x for x in said):
-                output.checked()
-            gone_before.update(*(re.findall(r"\d+", x) for x in said if "does not exist" in x))
+        gone_before = self._delete(job.batch_id for job in confirmed)
         return [job for job in jobs if job not in confirmed or job.batch_id in gone_before]
+
+    def describe_jobs(self, batch_ids: Collection[str]) -> dict[str, Description]:
+        return {
+            number: qstat.description_of(number, details)
+            for number, details in qstat.details(self._cell, batch_ids).items()
+            if not details.is_finished
+        }
+
+    def other_ids(self) -> list[str]:
+        return [
+            number
+            for number, code in self._others.items()
+            if code not in qstat.FINISHED and _listed(code).state is not State.ENDING
+        ]
+
+    def cancel(self, batch_ids: Collection[str]) -> None:
+        self._delete(batch_ids)
 
     def node_states(self) -> Mapping[str, Node]:
         from backends.sge.nodes import parse_hosts
 
         return parse_hosts(self._cell.run("qhost", "-q", "-xml").checked())
+
+    def _delete(self, numbers: Iterable[str]) -> set[str]:
+        """Returns those that had gone before."""
+        gone_before: set[str] = set()
+        for chunk in chunks(numbers, qstat.IDS_PER_COMMAND):
+            output = self._cell.run("qdel", *chunk)
+            said = (output.stdout + output.stderr).splitlines()
+            if not said or any("has deleted" not in x and "does not exist" not in x for x in said):
+                output.checked()
+            gone_before.update(*(re.findall(r"\d+", x) for x in said if "does not exist" in x))
+        return gone_before
 
     def _unless_run_again(self, job: Job, record: Record, ending: Ending) -> Ending | Provisional:
         """Each attempt has a record, and that of the last may still be in qmaster's buffer."""
@@ -152,7 +178,6 @@ def _listed(code: str) -> Listed:
 
 
 def _is_described(job: Job, details: qstat.Details | None) -> bool:
-    """ARC submits a job from its session directory, and sends its output there."""
-    if details is None or details.uid != job.uid:
+    if details is None or details.uid is None:
         return False
-    return f"/{job.grid_id}<" in details.xml or f"/{job.grid_id}/" in details.xml
+    return qstat.description_of(job.batch_id, details).is_of(job)

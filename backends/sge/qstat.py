@@ -6,11 +6,12 @@ job could make the whole listing unreadable. It does escape `<`, so tags can be 
 
 from __future__ import annotations
 
+import os
 import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from backends.base import BackendUnavailable, State
+from backends.base import BackendUnavailable, Description, State
 from backends.chunks import chunks
 from backends.process import Output
 from backends.sge.cell import Cell
@@ -82,6 +83,24 @@ def parse_details(xml: str) -> dict[str, Details]:
             xml=element,
         )
     return found
+
+
+def description_of(number: str, job: Details) -> Description:
+    """ARC sends a job's output to a file in its session directory."""
+
+    def texts(tag: str) -> list[str]:
+        return list(map(_unescaped, re.findall(f"<{tag}>([^<]+)<", job.xml)))
+
+    submit_host = re.search(r"__O_HOST</VA_variable>\s*<VA_value>([^<]*)<", job.xml)
+    started = re.search(r"<JAT_start_time>(\d{10})", job.xml)  # some count in finer units
+    return Description(
+        number,
+        job.uid,
+        (*texts("JB_cwd"), *map(os.path.dirname, texts("PN_path"))),
+        submit_host[1] if submit_host else "",
+        tuple(dict.fromkeys(texts("JG_qhostname"))),
+        int(started[1]) if started else None,
+    )
 
 
 def state_of(code: str) -> State:

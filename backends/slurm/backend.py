@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import suppress
 
 from backends.base import (
     Backend,
     BackendUnavailable,
     ConfigError,
+    Description,
     Ended,
     Ending,
     Job,
@@ -20,7 +21,7 @@ from backends.base import (
     State,
 )
 from backends.chunks import chunks
-from backends.slurm import database, records, states
+from backends.slurm import database, descriptions, records, states
 from backends.slurm.client import IDS_PER_COMMAND, Client, NoAccounting
 from backends.slurm.controller import Controller
 from backends.slurm.looks import MOST_NAMED_JOBS, Looks
@@ -60,6 +61,7 @@ class SlurmBackend(Backend):
         # By batch id, each job's latest row. It tells which attempt a record must be of.
         self._shown: Mapping[str, Row] = {}
         self._tracked = 0
+        self._others: Sequence[Row] = ()
         self._is_answering = self._has_database = False
 
     def batch_id(self, local_id: str) -> str | None:
@@ -68,10 +70,14 @@ class SlurmBackend(Backend):
 
     def queue(self, jobs: Sequence[Job]) -> Mapping[str, Listed | Ending | Provisional]:
         # With no jobs there is nothing to ask, once Slurm is known to answer.
-        if self._is_answering and not jobs:
+        if self._is_answering and not jobs and not self.notes_others:
             return {}
         self._is_answering = False
-        rows = self._controller.rows(jobs)
+        if self.notes_others:
+            rows = self._controller.every_row()
+            self._others = [rows.pop(each) for each in rows.keys() - (j.batch_id for j in jobs)]
+        else:
+            rows = self._controller.rows(jobs)
         self._is_answering = True
         self._tracked = len(jobs)
         answers: dict[str, Listed | Ending | Provisional] = {}
@@ -128,15 +134,24 @@ class SlurmBackend(Backend):
     def remove_held(self, jobs: Sequence[Job], held_for_s: float) -> list[Job]:
         rows = self._controller.rows(jobs)
         held = [job for job in jobs if _is_held(job, rows.get(job.batch_id))]
-        for batch_ids in chunks((job.batch_id for job in held), IDS_PER_COMMAND):
-            # The state spares a job that has been released and started since the listing.
-            self._client.run(["scancel", "--state=PENDING", *batch_ids])
+        # The state spares a job that has been released and started since the listing.
+        self._scancel((job.batch_id for job in held), "--state=PENDING")
         rows, removed = self._controller.rows(held) if held else {}, set(held)
         for job in held:
             row = rows.get(job.batch_id)
             if row and row.state_name != "CANCELLED" and not _is_held(job, row):
                 removed.discard(job)
         return [job for job in jobs if job not in removed]
+
+    def describe_jobs(self, batch_ids: Collection[str]) -> Mapping[str, Description]:
+        return descriptions.describe_jobs(self._client, batch_ids)
+
+    def other_ids(self) -> list[str]:
+        live = (row.batch_id for row in self._others if not states.is_final(row))
+        return list(filter(self.batch_id, live))
+
+    def cancel(self, batch_ids: Collection[str]) -> None:
+        self._scancel(batch_ids)
 
     def node_states(self) -> Mapping[str, Node]:
         return self._client.ask(records.SINFO, records.parse_nodes)
@@ -150,6 +165,10 @@ class SlurmBackend(Backend):
 
     def check_accounting(self) -> str:
         return "" if self._stored(["1"]) is None else "slurmdbd, through sacct"
+
+    def _scancel(self, batch_ids: Iterable[str], *options: str) -> None:
+        for chunk in chunks(batch_ids, IDS_PER_COMMAND):
+            self._client.run(["scancel", *options, *chunk])
 
     def _stored(self, batch_ids: Sequence[str]) -> Mapping[str, Record] | None:
         """None where there is no database to ask."""

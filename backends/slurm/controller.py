@@ -50,6 +50,9 @@ class Controller:
     def rows_of_account(self, uid: int, wanted: Collection[str]) -> dict[str, Row]:
         return self._listing(wanted, f"--user={uid}").rows
 
+    def every_row(self) -> dict[str, Row]:
+        return self._listing(None).rows
+
     def row(self, batch_id: str) -> Row | None:
         try:
             return self._listing({batch_id}, records.with_ids([batch_id])).rows.get(batch_id)
@@ -88,6 +91,6 @@ class Controller:
         self._others, self._count_at = listing.others, time.monotonic() + _COUNT_EVERY_S
         return listing.rows
 
-    def _listing(self, wanted: Collection[str], *selection: str) -> records.Listing:
+    def _listing(self, wanted: Collection[str] | None, *selection: str) -> records.Listing:
         argv = [*records.SQUEUE, *selection]
         return self._client.ask(argv, lambda text: records.parse_queue(text, wanted))

@@ -110,12 +110,13 @@ def with_ids(batch_ids: Iterable[str]) -> str:
     return "--jobs=" + ",".join(batch_ids)
 
 
-def parse_queue(text: str, wanted: Collection[str]) -> Listing:
+def parse_queue(text: str, wanted: Collection[str] | None) -> Listing:
+    """None wants every job."""
     rows = {}
-    lines = _lines("squeue", text, "JOBID|")
+    lines = table("squeue", text, "JOBID|")
     for line in lines:
         batch_id = line.partition("|")[0]
-        if batch_id in wanted:
+        if wanted is None or batch_id in wanted:
             cells = line.split("|", len(_QUEUE_COLUMNS) - 1)
             if len(cells) < len(_QUEUE_COLUMNS):
                 # It is listed, whatever else is wrong with it.
@@ -128,7 +129,7 @@ def parse_accounting(text: str) -> dict[str, Record]:
     """By id, the latest attempt. An id's rows come oldest first, each followed by its steps."""
     records: dict[str, Record] = {}
     steps: dict[str, list[Row]] = {}
-    for line in _lines("sacct", text, "JobIDRaw|"):
+    for line in table("sacct", text, "JobIDRaw|"):
         cells = line.split("|")
         if len(cells) != len(_ACCOUNTING_COLUMNS):
             continue
@@ -147,7 +148,7 @@ def parse_accounting(text: str) -> dict[str, Record]:
 
 def parse_nodes(text: str) -> dict[str, Node]:
     nodes = {}
-    for line in _lines("sinfo", text, "NODELIST|"):
+    for line in table("sinfo", text, "NODELIST|"):
         if line.count("|") >= 2:
             host, state, reason = line.split("|", 2)
             # These marks are about power saving and planning. The others (*$@^) keep jobs away.
@@ -156,7 +157,7 @@ def parse_nodes(text: str) -> dict[str, Node]:
     return nodes
 
 
-def _lines(program: str, text: str, header: str) -> list[str]:
+def table(program: str, text: str, header: str) -> list[str]:
     """The header is the proof of an answer: squeue has been known to time out with status 0."""
     _, found, table = f"\n{text}".partition(f"\n{header}")
     if not found or not table.endswith("\n"):

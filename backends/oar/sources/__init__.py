@@ -60,6 +60,10 @@ class Source:
         """Everybody's jobs, perhaps without their events."""
         raise NotImplementedError
 
+    def unfinished_but(self, ids: Collection[int]) -> set[int]:
+        """The ids of everybody's jobs, except these."""
+        return {record.id for record in self.unfinished()}.difference(ids)
+
     def resources(self) -> list[Resource]:
         raise NotImplementedError
 

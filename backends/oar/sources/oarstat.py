@@ -12,6 +12,7 @@ from backends import process
 from backends.base import QUERY_DEADLINE_S, BackendUnavailable, ConfigError
 from backends.chunks import chunks
 from backends.oar.records import (
+    UNFINISHED_STATES,
     Fields,
     Record,
     Resource,
@@ -107,6 +108,19 @@ class Oarstat(Source):
         else:
             jobs = self._jobs(deadline_s=SURVEY_DEADLINE_S)
         return list(self._parsed(jobs.values()).values())
+
+    def unfinished_but(self, ids: Collection[int]) -> set[int]:
+        if self.is_oar_3() or not ids:
+            return self._jobs().keys() - ids
+        # OAR 2 makes several queries for each job that it shows, so the database leaves ours out.
+        found: set[int] = set()
+        above, live = 0, f"state IN {UNFINISHED_STATES}"
+        for batch in chunks(sorted(ids), _STATES_AT_ONCE):
+            up_to = "" if batch[-1] == max(ids) else f" AND job_id <= {batch[-1]}"
+            others = f"job_id > {above}{up_to} AND job_id NOT IN ({_listed(batch)})"
+            found.update(self._jobs("--sql", f"{live} AND {others}"))
+            above = batch[-1]
+        return found
 
     def resources(self) -> list[Resource]:
         said = self.run("oarnodes", "-J").checked()

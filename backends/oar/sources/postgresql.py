@@ -34,6 +34,7 @@ def _among(states: Sequence[str]) -> str:
 _JOBS = """
     SELECT j.job_id, j.state::text, j.job_user AS owner, j.queue_name, j.exit_code, j.message,
         j.submission_time, j.start_time, j.stop_time, m.moldable_walltime AS walltime,
+        j.launching_directory,
         cores.ids AS assigned_resources, cores.hosts AS assigned_network_address,
         (SELECT json_agg(json_build_object('type', type, 'description', description)
                          ORDER BY event_id)
@@ -100,6 +101,10 @@ class Postgresql(Source):
     def unfinished(self) -> list[Record]:
         rows = self._rows(_JOBS + _among(UNFINISHED_STATES), deadline_s=SURVEY_DEADLINE_S)
         return list(self._parsed(rows).values())
+
+    def unfinished_but(self, ids: Collection[int]) -> set[int]:
+        rows = self._rows(f"SELECT job_id FROM jobs j WHERE {_among(UNFINISHED_STATES)}")
+        return {row["job_id"] for row in rows}.difference(ids)
 
     def resources(self) -> list[Resource]:
         # Sites add columns of their own, such as vlan and maintenance.

@@ -123,6 +123,9 @@ class Rest(Source):
     def unfinished(self) -> list[Record]:
         return list(self._parsed(self._unfinished()).values())
 
+    def unfinished_but(self, ids: Collection[int]) -> set[int]:
+        return self._listing().keys() - ids
+
     def resources(self) -> list[Resource]:
         path = "resources?detailed=true&" if self.is_oar_3() else "resources/details.json?"
         resources = [parse_resource(fields) for fields in self._items(path).values()]

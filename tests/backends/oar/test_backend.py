@@ -7,6 +7,7 @@ from backends import accounts, process
 from backends.base import (
     BackendUnavailable,
     Cause,
+    Description,
     Limits,
     Listed,
     Node,
@@ -211,3 +212,19 @@ def test_only_held_jobs_that_are_ours_are_removed(oar):
 def test_node_states(oar):
     node2 = Node(False, "Dead") if oar.version == 2 else Node(True, "Alive")
     assert OarBackend({}).node_states() == {"node1": Node(True, "Alive"), "node2": node2}
+
+
+def test_only_jobs_that_are_not_over_are_described(oar):
+    shown = OarBackend({}).describe_jobs(["18", "6", "4000"])
+    assert shown == {"18": Description("18", job(18).uid, ("/run/jobs",))}
+    OarBackend({}).cancel(["18"])
+    assert oar.calls[-1] == ["oardel", "18"]
+
+
+def test_other_jobs_are_those_that_were_not_asked_about(oar3):
+    backend = OarBackend({})
+    backend.notes_others = True
+    backend.queue([])
+    everybody = set(backend.other_ids())
+    backend.queue([job(18)])
+    assert everybody - set(backend.other_ids()) == {"18"} and len(everybody) > 1
