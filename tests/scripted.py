@@ -1,7 +1,19 @@
 """A backend that says what a test tells it to, for testing the core apart from any batch system."""
 
+import os
+
 from backends import registry
-from backends.base import Backend, BackendUnavailable, Cause, Ending, NoRecord, Usage
+from backends.base import (
+    Backend,
+    BackendUnavailable,
+    Cause,
+    Description,
+    Ending,
+    Listed,
+    NoRecord,
+    State,
+    Usage,
+)
 from scanner.cli.scan import scan
 from tests.site import Site
 
@@ -22,6 +34,7 @@ class Scripted(Backend):
         if self.script.queue_is_down:
             raise BackendUnavailable("the master is down")
         listed = self.script.listed
+        self.asked_about = {job.batch_id for job in jobs} if self.notes_others else None
         return {job.grid_id: listed[job.batch_id] for job in jobs if job.batch_id in listed}
 
     def accounting(self, jobs):
@@ -35,11 +48,23 @@ class Scripted(Backend):
             del self.script.listed[job.batch_id]
             self.script.records[job.batch_id] = NoRecord.NEVER
 
+    def describe_jobs(self, batch_ids):
+        self.script.described_ids.append(sorted(batch_ids))
+        shown = self.script.descriptions
+        return {each: shown[each] for each in batch_ids if each in shown}
+
+    def other_ids(self):
+        return self.script.listed.keys() - self.asked_about
+
+    def cancel(self, batch_ids):
+        self.script.cancelled += batch_ids
+
 
 class ScriptedSite(Site):
     def __init__(self, root, monkeypatch, layout=6):
         super().__init__(root, "scripted", layout)
         self.listed, self.records = {}, {}
+        self.descriptions, self.described_ids, self.cancelled = {}, [], []
         self.queue_is_down = self.accounting_is_down = False
         self.during_queue = lambda: None
         monkeypatch.setitem(registry.BACKENDS, "scripted", "tests.scripted:Scripted")
@@ -48,6 +73,12 @@ class ScriptedSite(Site):
     def ended(self, grid_id, batch_id="1", ending=EXITED, **details):
         self.records[batch_id] = ending
         return self.add(grid_id, batch_id, **details)
+
+    def runs(self, batch_id, directory, **details):
+        """The batch system has a running job of ours that was submitted from there."""
+        self.listed[batch_id] = Listed(State.RUNNING)
+        description = Description(batch_id, os.getuid(), (str(directory),))
+        self.descriptions[batch_id] = description._replace(**details)
 
     def scan(self, *words):
         return scan("scripted", ["--config", str(self.config), "--once", *map(str, words)])

@@ -19,7 +19,7 @@ _OPTION = re.compile(r"([^=\[\]\s#][^=\[\]\s]*)\s*(?:=\s*(.*))?")
 _SUBSTITUTIONS = ("$VAR{", "$EXEC{", "$EVAL{")
 _OTHER_OPTIONS = ("controldir", "helperlog", "shared_filesystem", "defaultmemory")
 # Of these, every value is kept, each on a line.
-_REPEATED_OPTIONS = ("vomsless_vo",)
+_REPEATED_OPTIONS = ("vomsless_vo", "sessiondir")
 
 Blocks = dict[str, dict[str, str]]
 
@@ -46,6 +46,12 @@ class ArcConfig(NamedTuple):
     @property
     def control_dir(self) -> str:
         return self._value("arex", "controldir") or "/var/spool/arc/jobstatus"
+
+    @property
+    def session_roots(self) -> list[str]:
+        """`*` stands for .jobs in each owner's home."""
+        lines = (self.arex.get("sessiondir") or "/var/spool/arc/sessiondir").split("\n")
+        return [re.sub(r"\s+drain$", "", line) for line in lines if line]
 
     @property
     def helper_log(self) -> str:
