@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from typing import NamedTuple
 
 from backends.base import Backend, ConfigError, Job
@@ -127,8 +128,14 @@ class ControlDir:
         return job is None or job.batch_id == batch_id
 
     def is_cancelling(self, grid_id: str) -> bool:
+        return self.cancelling_since(grid_id) is not None
+
+    def cancelling_since(self, grid_id: str) -> float | None:
         files = self.find(grid_id, _STATE_DIRS[:1])
-        return files is not None and _IS_CANCELLING.get(read_state(files), False)
+        if files and _IS_CANCELLING.get(read_state(files)):
+            with suppress(FileNotFoundError):
+                return os.lstat(files.status).st_mtime
+        return None
 
     def find(self, grid_id: str, state_dirs: tuple[str, ...] = _STATE_DIRS) -> JobFiles | None:
         """A job's files, whatever its state. The id may be anybody's text."""

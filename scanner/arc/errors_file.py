@@ -62,6 +62,10 @@ class ErrorsFile:
         line = f"{self._prefix} Job {self._job.batch_id} is held: {one_line(reason)}"
         self.append([line], sync=False)
 
+    def note_repeated_cancel(self) -> None:
+        words = "was still in the batch system after A-REX cancelled it, and is cancelled again"
+        self.append([f"{self._prefix} Job {self._job.batch_id} {words}"], sync=False)
+
     def append(self, block: list[str], sync: bool = True) -> None:
         """An odd file, such as a link, is left as it is."""
         path, flags = self._files.path("errors"), os.O_RDWR | os.O_APPEND | os.O_CREAT

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from backends.base import BackendUnavailable
 from backends.commands import Report
 from scanner.log import Log
 from scanner.passes.apply import log_findings
+from scanner.passes.cancels import confirmed, to_cancel
 from scanner.passes.foresee import foresee
 from scanner.passes.observer import summary_of
 from scanner.passes.standings import Due
@@ -19,6 +21,11 @@ def dry_run(site: Site) -> Report:
     for found in surveys:
         for job in found.overdue:
             log.say(f"{job.grid_id} {job.batch_id} would be removed: it is held too long")
+        try:
+            for job in confirmed(site, to_cancel(found)):
+                log.say(f"{job.grid_id} {job.batch_id} would be cancelled again")
+        except BackendUnavailable as error:
+            log.say(f"cannot confirm the jobs whose cancellation was lost: {error}")
         for grid_id, result in sorted(foresee(site, found).items()):
             batch_id, judgement = result.job.batch_id, result.judgement
             line, diag = judgement.verdict.line, judgement.diag_block[1:-1]

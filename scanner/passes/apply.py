@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from typing import cast
 
-from backends.base import BackendUnavailable, Removes, State
+from backends.base import BackendUnavailable, Cancels, Job, Removes, State
 from scanner.arc.control import ControlDir
 from scanner.arc.errors_file import ErrorsFile
 from scanner.log import Log
+from scanner.passes.cancels import confirmed, to_cancel
 from scanner.passes.finisher import Finisher, Setback
 from scanner.passes.ledger import Key, Memo, key_of, ledger_path, load_ledger, save_ledger, to_keep
+from scanner.passes.locks import Locks
 from scanner.passes.standings import Awaiting, Survey, Written, no_answer
 from scanner.site import Site
 
@@ -30,7 +33,12 @@ def apply(site: Site, surveys: Sequence[Survey], finisher: Finisher, log: Log) -
         if found.overdue:
             _remove_overdue(site, found, finisher, log)
         if found.overdue or found.ledger.needs_saving or found.next_memos != found.ledger.memos:
-            _save(found.control, found.next_memos, finisher, log)
+            is_saved = _save(found.control, found.next_memos, finisher, log)
+            if is_saved and to_cancel(found):  # only the ledger spaces them out
+                _cancel_again(site, found, finisher, log)
+        if found.swept_for_cancels:
+            with suppress(OSError):  # the next pass then looks again
+                finisher.locks[found.control].touch()
 
 
 def record_setbacks(finisher: Finisher, log: Log) -> list[Setback]:
@@ -77,24 +85,58 @@ def _blocked(memo: Memo, setback: Setback) -> Memo:
     )
 
 
-def _report_holds(found: Survey, finisher: Finisher, log: Log) -> None:
-    control, locks = found.control, finisher.locks[found.control]
-    jobs = {job.grid_id: job for job in found.new_holds}
+def _note(
+    control: ControlDir, jobs: Iterable[Job], note: Callable[[Job, ErrorsFile], None], locks: Locks
+) -> Mapping[str, bool | OSError]:
+    """By grid id, whether the job was still ours to write to."""
+    by_id = {job.grid_id: job for job in jobs}
 
-    def report(grid_id: str) -> bool:
-        job, reason = jobs[grid_id], found.next_memos[key_of(jobs[grid_id])].hold_reason
+    def write(grid_id: str) -> bool:
         with locks.claim(grid_id) as ours:
-            current = control.refresh(grid_id, job.batch_id) if ours else None
+            current = control.refresh(grid_id, by_id[grid_id].batch_id) if ours else None
             if current:
-                ErrorsFile(control.lrms, current.job, current.files).note_hold(reason)
-                log.say(f"{grid_id} {job.batch_id} is held: {reason}")
+                note(current.job, ErrorsFile(control.lrms, current.job, current.files))
             return bool(current)
 
-    for grid_id, reported in control.overlap.map(report, jobs).items():
+    return control.overlap.map(write, by_id)
+
+
+def _report_holds(found: Survey, finisher: Finisher, log: Log) -> None:
+    def report(job: Job, errors: ErrorsFile) -> None:
+        reason = found.next_memos[key_of(job)].hold_reason
+        errors.note_hold(reason)
+        log.say(f"{job.grid_id} {job.batch_id} is held: {reason}")
+
+    answers = _note(found.control, found.new_holds, report, finisher.locks[found.control])
+    for job in found.new_holds:
+        grid_id, reported = job.grid_id, answers.get(job.grid_id)
         if isinstance(reported, OSError):
             log.trouble(grid_id, f"{grid_id} is held, and its errors file says nothing: {reported}")
         if reported is not True:
-            del found.next_memos[key_of(jobs[grid_id])]
+            memo = found.next_memos.pop(key_of(job))
+            if memo.cancel_tried_at is not None:
+                found.next_memos[key_of(job)] = Memo(cancel_tried_at=memo.cancel_tried_at)
+
+
+def _cancel_again(site: Site, found: Survey, finisher: Finisher, log: Log) -> None:
+    """The note comes first, since the result may be written before the cancellation returns."""
+    control, jobs = found.control, to_cancel(found)
+    try:
+        batch_ids = confirmed(site, jobs)
+        for job in jobs:
+            name = f"{job.grid_id} {job.batch_id}"
+            if job in batch_ids:
+                log.say(f"{name} is cancelled again: A-REX's cancellation was lost")
+            else:
+                why = "the batch system does not confirm that the id is this job's"
+                log.trouble(f"cancel {name}", f"{name} is not cancelled again: {why}")
+        if batch_ids:
+            locks = finisher.locks[control]
+            _note(control, batch_ids, lambda _, errors: errors.note_repeated_cancel(), locks)
+            cast(Cancels, site.backend).cancel(list(batch_ids.values()))
+        log.resolved("cancellation")
+    except BackendUnavailable as error:
+        log.trouble("cancellation", f"cannot repeat a lost cancellation: {error}")
 
 
 def _remove_overdue(site: Site, found: Survey, finisher: Finisher, log: Log) -> None:
@@ -111,12 +153,14 @@ def _remove_overdue(site: Site, found: Survey, finisher: Finisher, log: Log) -> 
     memos.update({key: memos[key]._replace(removed=False) for key in map(key_of, declined)})
 
 
-def _save(control: ControlDir, memos: dict[Key, Memo], finisher: Finisher, log: Log) -> None:
+def _save(control: ControlDir, memos: dict[Key, Memo], finisher: Finisher, log: Log) -> bool:
     path = ledger_path(control)
     try:
         with finisher.locks[control].claim(path) as ours:
             if ours:
                 save_ledger(control, memos)
         log.resolved(path)
+        return ours
     except OSError as error:
         log.trouble(path, f"cannot write {path}: {error.strerror}")
+        return False

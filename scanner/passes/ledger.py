@@ -58,6 +58,7 @@ class Memo(NamedTuple):
     ending: Ending | None = None  # the best that the batch system has shown
     blocked_since: float | None = None
     obstacle: Obstacle | None = None
+    cancel_tried_at: float | None = None  # by us, after A-REX's was lost
 
     def waited_until(self, now: float) -> float:
         return self.waited_s + (0 if self.waiting_since is None else now - self.waiting_since)
@@ -78,7 +79,7 @@ class Ledger(NamedTuple):
     problem: str = ""  # why it cannot be read for now; it must not be replaced then
 
 
-_INSTANTS = ("held_since", "gone_since", "waiting_since", "blocked_since")
+_INSTANTS = ("held_since", "gone_since", "waiting_since", "blocked_since", "cancel_tried_at")
 _NUMBER, _NAMES = float, tuple[str, ...]
 # The stored fields, with their types. A field that has its default is left out.
 _FIELDS: dict[type, dict[str, Any]] = {

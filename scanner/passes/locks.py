@@ -15,6 +15,10 @@ from scanner.arc.control import ControlDir
 _RESIDENT_BYTE, _FIRST_CLAIM_BYTE = 0, 1
 
 
+def lock_path(control: ControlDir) -> str:
+    return f"{control.path}/arcscan-{control.lrms}.lock"
+
+
 class Locks:
     """POSIX locks on bytes of one empty file, which no job's owner can open.
 
@@ -23,7 +27,7 @@ class Locks:
     """
 
     def __init__(self, control: ControlDir) -> None:
-        self.path = f"{control.path}/arcscan-{control.lrms}.lock"
+        self.path = lock_path(control)
         self._descriptor, self._opening = -1, Lock()
 
     def become_resident(self) -> bool:
@@ -43,6 +47,10 @@ class Locks:
         except PermissionError as error:
             raise ConfigError(f"cannot write {self.path}: {error.strerror}") from None
 
+    def touch(self) -> None:
+        self._open()
+        os.utime(self._descriptor)
+
     @contextmanager
     def claim(self, name: str) -> Iterator[bool]:
         """Yields whether we alone may write what belongs to a job, or to a file, of this name."""
@@ -61,10 +69,13 @@ class Locks:
             with suppress(OSError):
                 os.close(descriptor)
 
-    def _try(self, byte: int) -> bool:
+    def _open(self) -> None:
         with self._opening:
             if self._descriptor < 0:
                 self.reopen_if_stale()
+
+    def _try(self, byte: int) -> bool:
+        self._open()
         try:
             fcntl.lockf(self._descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB, 1, byte)
         except (BlockingIOError, PermissionError):

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from enum import Enum
 from typing import NamedTuple, TypeVar, Union
 
@@ -50,6 +50,14 @@ class Written(NamedTuple):
     job: Job
 
 
+class LostCancel(NamedTuple):
+    """A-REX cancelled it long ago, and the batch system still has it."""
+
+    job: Job
+    cancelling_s: float
+    is_due: bool  # to be cancelled again in this pass
+
+
 Over = Union[Due, Awaiting, Written]
 Standing = Union[Listed, Over]
 T = TypeVar("T", Due, Awaiting, Written)
@@ -71,6 +79,8 @@ class Survey(NamedTuple):
     next_memos: dict[Key, Memo]
     outage: str = ""  # nothing is known of any job
     records_outage: str = ""  # the listing stands
+    lost_cancels: Sequence[LostCancel] = ()
+    swept_for_cancels: bool = False  # it made the look at every job that only some passes make
 
     def standing(self, grid_id: str) -> Standing | None:
         listed = self.listing.get(grid_id)

@@ -21,6 +21,7 @@ from backends.base import (
 from backends.text import one_line
 from scanner.arc.control import ControlDir, Tracked
 from scanner.passes.attempt import OUTAGE_WAIT_S, obstacle_of
+from scanner.passes.cancels import with_lost_cancels
 from scanner.passes.ledger import Key, Memo, key_of, load_ledger, to_keep
 from scanner.passes.standings import Awaiting, Condition, Due, Survey, Written
 from scanner.site import Site
@@ -84,7 +85,7 @@ def survey_jobs(site: Site, tracked: Mapping[ControlDir, Tracked]) -> list[Surve
         records, outage = {}, str(error)
     for found, job in unrecorded:
         _decide(site, found, job, None if outage else records.get(job.grid_id, NoRecord.NOT_YET))
-    return [found._replace(records_outage=outage) for found in surveys]
+    return [with_lost_cancels(site, found._replace(records_outage=outage)) for found in surveys]
 
 
 def answers_for(site: Site, jobs: Sequence[Job]) -> dict[str, Listed | Ending | None]:
