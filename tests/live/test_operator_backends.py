@@ -26,6 +26,6 @@ def test_each_command_answers(system):
         result = ask(lab, "explain", failed.batch_id())["result"]
         assert result["line"] == "3 Job failed with exit code 3"
         nodes = ask(lab, "nodes")
-        assert (nodes["ko"], sum(host["completed"] for host in nodes["hosts"])) == (0, 1)
+        assert (nodes["ko"], sum(host["failed"] for host in nodes["hosts"])) == (0, 1)
         assert ask(lab, "compare")["finished_by_arcscan"] == 1
         assert 'arcscan_results_total{cause="exit_code"} 1.0' in lab.run("arcscan", "metrics")
