@@ -10,6 +10,7 @@ from collections.abc import Callable
 
 from backends.base import BackendUnavailable, ConfigError
 from backends.text import one_line
+from scanner.log import Log
 
 
 def add_file_arguments(parser: ArgumentParser) -> None:
@@ -25,8 +26,8 @@ def add_file_arguments(parser: ArgumentParser) -> None:
     )
 
 
-def exit_status(program: str, work: Callable[[], int]) -> int:
-    """Do the work, and turn a foreseen failure into one line and a status."""
+def exit_status(program: str, work: Callable[[], int], log: Log | None = None) -> int:
+    """Do the work, and turn a foreseen failure into a status and one line, in the log if any."""
     try:
         status = work()
         sys.stdout.flush()
@@ -35,7 +36,10 @@ def exit_status(program: str, work: Callable[[], int]) -> int:
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 128 + signal.SIGPIPE
     except (ConfigError, BackendUnavailable, OSError) as error:
-        print(f"{program}: {one_line(str(error), 1000)}", file=sys.stderr)
+        if log:
+            log.say(str(error))
+        else:
+            print(f"{program}: {one_line(str(error), 1000)}", file=sys.stderr)
         return 2 if isinstance(error, ConfigError) else 1
     except KeyboardInterrupt:
         return 128 + signal.SIGINT

@@ -37,4 +37,5 @@ def dry_run(site: Site) -> Report:
             if due.obstacle:
                 log.say(f"{due.job.grid_id} would be left for a later pass: {due.obstacle}")
     summary = summary_of(surveys, 0, 0)
-    return Report({"results": data, "jobs": summary.jobs}, shown, status=1 if summary.outage else 0)
+    status = int(bool(summary.outage or summary.records_outage))
+    return Report({"results": data, "jobs": summary.jobs}, shown, status=status)

@@ -18,7 +18,7 @@ from scanner.cli.tables import labelled
 from scanner.history.rows import ResultRow
 from scanner.history.store import Store
 from scanner.passes.attempt import wait_left_s
-from scanner.passes.standings import ENDED, Awaiting, Due, Written, state_of
+from scanner.passes.standings import ENDED, Awaiting, Due, Written, state_of, state_words
 from scanner.reports.daemons import is_resident
 from scanner.reports.explain import Explanation, explain
 from scanner.site import Site
@@ -58,16 +58,16 @@ def _run(args: Namespace, context: Context) -> Iterator[Report]:
         "next": _next(site, known) or None,
     }
 
-    state_words = batch_state and batch_state.replace("_", " ")
+    shown_state = batch_state and state_words(batch_state)
     if listed and listed.reason and not is_held:
-        state_words = f"{state_words} ({listed.reason})"
+        shown_state = f"{shown_state} ({listed.reason})"
     head = [
         ("Grid id", known.grid_id),
         ("Batch id", data["batch_id"]),
         ("Owner", data["owner"]),
         ("A-REX", known.arex_state if files else "no longer has the job"),
         ("", failure),
-        ("Batch system", state_words),
+        ("Batch system", shown_state),
         ("Hold reason", hold_reason),
         *(_verdict_lines(outcome, known.is_written) if outcome else []),
         ("Next", data["next"]),

@@ -109,7 +109,12 @@ def command_parser(
 
 
 def _run(program: str, command: Command, words: Sequence[str]) -> int:
-    args = command_parser(program, command).parse_args(words)
+    try:
+        args = command_parser(program, command).parse_args(words)
+    except SystemExit:
+        if "--nagios" in words:
+            return 3  # UNKNOWN: to a monitoring system, argparse's 2 is a CE that has failed
+        raise
     from scanner.cli.context import SiteContext
     from scanner.cli.render import show
 

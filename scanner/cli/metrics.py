@@ -15,15 +15,22 @@ def _run(args: Namespace, context: Context) -> Iterator[Report]:
     from scanner.metrics import series
     from scanner.metrics.black_holes import BlackHoles
     from scanner.metrics.exposition import exposition, families
-    from scanner.passes.standings import no_answer
+    from scanner.passes.standings import no_records
+    from scanner.reports.backlog import blockages, obstacles_in, untaken_results
+    from scanner.reports.daemons import is_resident, why_records_are_away
     from scanner.reports.status import current_survey
 
     site = cast(Site, context)
     store, found = Store(site), current_survey(site)
     scheduled = {line.name for line in site.settings.schedule}
+    last_pass, resident = store.last_pass(), is_resident(found.control)
+    no_record = "" if found.outage else found.records_outage or why_records_are_away(site)
+    blocked = blockages(found, obstacles_in(found))
     gauges = [
-        *series.queue_figures(None if found.outage else found.counts()),
-        *series.pass_figures(store.last_pass()),
+        *series.queue_figures(None if found.outage else found.counts(), no_record),
+        *(() if found.outage else series.backlog_figures(untaken_results(found).values(), blocked)),
+        *series.pass_figures(last_pass),
+        *series.setup_figures(site, last_pass if resident else None, store.troubles()),
         *series.site_figures(site),
         *series.scheduled_figures([run for run in store.runs() if run.name in scheduled]),
     ]
@@ -37,8 +44,8 @@ def _run(args: Namespace, context: Context) -> Iterator[Report]:
         data.setdefault(sample.name, []).append(
             {"labels": sample.labels, "value": float(sample.value)}
         )
-    outage = found.outage or found.records_outage
-    warnings = list(filter(None, [outage and no_answer(outage), store.problem]))
+    outage = found.complaint or (no_record and no_records(no_record))
+    warnings = list(filter(None, [outage, store.problem]))
     yield Report(data, [exposition(every)], warnings, status=int(bool(outage)))
 
 

@@ -13,6 +13,7 @@ from functools import partial
 from backends.text import duration_argument, parse_duration
 from scanner import __version__
 from scanner.cli.common import add_file_arguments, exit_status
+from scanner.log import Log
 from scanner.site import Site
 
 
@@ -36,7 +37,7 @@ def scan(lrms: str | None, argv: Sequence[str] | None = None) -> int:
         interval=args.interval,
         accounting_wait=args.accounting_wait,
     )
-    return exit_status(program, lambda: _run(site, args))
+    return exit_status(program, lambda: _run(site, args), None if args.dry_run else Log(program))
 
 
 condor = partial(scan, "condor")

@@ -16,8 +16,13 @@ from backends.text import ago, duration_argument, some, span
 from scanner.cli.tables import labelled
 from scanner.history.store import Store
 from scanner.history.totals import LastPass
-from scanner.passes.standings import STATES, Awaiting, no_answer
+from scanner.passes.standings import STATES, Awaiting, no_records, state_words
+from scanner.reports.backlog import untaken_results
+from scanner.reports.checks import FAILED
+from scanner.reports.concerns import Concern, concerns_in
+from scanner.reports.daemon_checks import arex_check, own_troubles
 from scanner.reports.daemons import is_resident
+from scanner.reports.failure_rates import failure_rates
 from scanner.reports.status import HoldGroup, current_survey, group_holds
 from scanner.site import Site
 
@@ -60,14 +65,25 @@ def report(site: Site) -> Report:
     control, store = site.controls[0], Store(site)
     found, resident = current_survey(site), is_resident(control)
     counts = None if found.outage else {**dict.fromkeys(STATES, 0), **found.counts()}
-    outage, holds = found.outage or found.records_outage, group_holds(found.held())
+    holds, concerns = group_holds(found.held()), concerns_in(found)
     waiting = sorted(found.of_kind(Awaiting), key=lambda each: -each.waited_s)
     last_pass, recent = store.last_pass(), store.newest(_MOST_SHOWN)
+    # This survey may have needed no record, while the scanner knows that they are away.
+    known_outage = last_pass.records_outage if resident and last_pass else ""
+    records_outage = "" if found.outage else found.records_outage or known_outage
+    arex = arex_check(site, untaken_results(found).values())
+    troubles = [each.detail for each in own_troubles(store)] if resident else []
+    failing = list(map(str, failure_rates(store).failing))
     data = {
         "lrms": site.backend.name,
         "control_dir": control.path,
         "resident": resident,
-        "outage": outage or None,
+        "outage": found.outage or records_outage or None,
+        "records_outage": records_outage or None,
+        "arex_trouble": arex.detail if arex.result == FAILED else None,
+        "scanner_troubles": troubles,
+        "failing": failing,
+        "attention": list(map(_concern_data, concerns)),
         "tracked": len(found.jobs),
         "jobs": counts,
         "held": [{"reason": each.reason, "jobs": list(map(_ids, each.jobs))} for each in holds],
@@ -79,18 +95,24 @@ def report(site: Site) -> Report:
     }
 
     tracked = some(len(found.jobs), "job") + (" of this user's" if os.geteuid() else "")
-    states = [f"{n} {state.replace('_', ' ')}" for state, n in (counts or {}).items() if n]
+    states = [f"{n} {state_words(state)}" for state, n in (counts or {}).items() if n]
     head = [
         ("Site", f"{site.backend.name}, {control.path}"),
         ("Scanner", _RESIDENT[resident]),
+        *(("", trouble) for trouble in troubles),
+        ("A-REX", arex.detail),
+        ("Records", records_outage and f"no answer: {records_outage}"),
         ("Last pass", "unknown" if store.problem else _pass_words(last_pass)),
         ("Tracked", f"{tracked}: {', '.join(states)}" if states else tracked),
+        *(("Failing", each) for each in failing[:_MOST_SHOWN]),
     ]
     shown: list[Table | str] = [labelled(head)]
+    if concerns:
+        shown.append(_attention_text(concerns))
     if holds:
         shown.append(_holds_text(holds))
     if waiting:
-        title = f"Waiting for accounting, for up to {span(site.settings.accounting_wait)}"
+        title = f"Waiting for a record, for up to {span(site.settings.accounting_wait)}"
         rows = [
             [each.job.batch_id, span(each.waited_s), each.job.grid_id]
             for each in waiting[:_MOST_SHOWN]
@@ -99,16 +121,35 @@ def report(site: Site) -> Report:
     if recent:
         results = [[ago(each.written_at or 0), each.batch_id, each.line] for each in recent]
         shown.append(Table(["When", "Job", "Result"], results, "Recent results", brief=True))
-    warnings = [outage and no_answer(outage), store.problem]
-    return Report(data, shown, list(filter(None, warnings)), status=int(bool(outage)))
+    outage = found.complaint or (records_outage and no_records(records_outage))
+    warnings = list(filter(None, [outage, store.problem]))
+    return Report(data, shown, warnings, status=int(bool(outage)))
+
+
+def _concern_data(concern: Concern) -> dict[str, Any]:
+    jobs = [{"grid_id": key, "batch_id": each or None} for key, each in concern.jobs.items()]
+    return {**concern._asdict(), "kind": concern.kind.value, "jobs": jobs}
+
+
+def _attention_text(concerns: list[Concern]) -> str:
+    lines = []
+    for each in concerns[:_MOST_SHOWN]:
+        ids = _some_ids([batch_id or grid_id for grid_id, batch_id in each.jobs.items()])
+        lines += [("-", f"{each.detail} {ids}"), ("", f"Fix: {each.fix}")]
+    if rest := concerns[_MOST_SHOWN:]:
+        lines.append(("-", f"{len(rest)} more, which --json lists"))
+    return f"Needs attention\n{labelled(lines)}"
+
+
+def _some_ids(ids: list[str]) -> str:
+    return f"[{', '.join(ids[:_IDS_SHOWN])}{', ...' * (len(ids) > _IDS_SHOWN)}]" if ids else ""
 
 
 def _holds_text(holds: list[HoldGroup]) -> str:
     lines = []
     for reason, varies, jobs in holds[:_MOST_SHOWN]:
-        ids = ", ".join(job.batch_id for job in jobs[:_IDS_SHOWN])
-        ids += ", ..." if len(jobs) > _IDS_SHOWN else ""
-        lines.append((some(len(jobs), "job"), f"{reason}{' (or similar)' * varies} [{ids}]"))
+        ids = _some_ids([job.batch_id for job in jobs])
+        lines.append((some(len(jobs), "job"), f"{reason}{' (or similar)' * varies} {ids}"))
     if rest := holds[_MOST_SHOWN:]:
         others = f"for {some(len(rest), 'other reason')}, which --json lists"
         lines.append((some(sum(len(each.jobs) for each in rest), "job"), others))

@@ -39,17 +39,20 @@ class Changes:
 
     def put_pass(self, last: LastPass) -> None:
         execute = self._database.execute
-        before = execute("SELECT succeeded_at FROM passes WHERE site = ?", [self._site]).fetchone()
+        is_new = execute("INSERT OR IGNORE INTO passes (site) VALUES (?)", [self._site]).rowcount
         jobs = " ".join(f"{state}={count}" for state, count in last.jobs.items())
-        succeeded_at = last.succeeded_at or (before and before[0])
         execute(
-            "REPLACE INTO passes (site, started_at, duration_s, jobs, outage, succeeded_at) "
-            "VALUES (?, ?, ?, ?, ?, ?)",
-            [self._site, last.started_at, last.duration_s, jobs, last.outage, succeeded_at],
+            """UPDATE passes SET started_at = :started_at, duration_s = :duration_s, jobs = :jobs,
+                outage = :outage, records_outage = :records_outage,
+                succeeded_at = coalesce(:succeeded_at, succeeded_at),
+                interval_s = coalesce(:interval_s, interval_s),
+                config_problem = CASE WHEN :interval_s THEN :config_problem ELSE config_problem END
+            WHERE site = :site""",
+            {**last._asdict(), "jobs": jobs, "site": self._site},
         )
-        if before is None:
+        if is_new:
             newest = f"SELECT site FROM passes ORDER BY started_at DESC LIMIT {_MOST_SITES}"
-            for table in ("counts", "runs", "searches", "passes"):
+            for table in ("counts", "runs", "searches", "troubles", "passes"):
                 execute(f"DELETE FROM {table} WHERE site NOT IN ({newest})")
 
     def expire(self, keep_s: float) -> bool:

@@ -62,6 +62,9 @@ class Recorder(Observer):
             jobs=summary.jobs,
             outage=summary.outage and one_line(summary.outage),
             succeeded_at=before if summary.outage else summary.started_at,
+            records_outage=one_line(summary.records_outage),
+            interval_s=summary.interval_s,
+            config_problem=one_line(summary.config_problem),
         )
 
     def idle(self) -> None:

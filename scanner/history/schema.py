@@ -42,6 +42,7 @@ _ADDED_COLUMNS = {
     "refusal": "''",
     "dated_at": "min(coalesce(nullif(ended_at, 0), written_at), written_at)",
 }
+_ADDED_TO_PASSES = {"records_outage": "''", "interval_s": "NULL", "config_problem": "''"}
 _TO_VERSION_2 = (
     *(f"ALTER TABLE results ADD COLUMN {name}" for name in _ADDED_COLUMNS),
     "UPDATE results SET " + ", ".join(f"{name} = {old}" for name, old in _ADDED_COLUMNS.items()),
@@ -50,6 +51,12 @@ _TO_VERSION_2 = (
     "CREATE INDEX results_by_batch_id ON results (batch_id)",
     # How far A-REX's finished jobs have been searched for failures outside the batch system.
     "CREATE TABLE searches (site INTEGER PRIMARY KEY, searched_to)",
+    *(
+        f"ALTER TABLE passes ADD COLUMN {name} DEFAULT {old}"
+        for name, old in _ADDED_TO_PASSES.items()
+    ),
+    # What keeps the exporter from serving or writing the metrics.
+    "CREATE TABLE troubles (site, subject, message, seen_at)",
     "PRAGMA user_version = 2",
 )
 # Only a writer migrates. Until one has, a reader sees version 1 through these.
@@ -58,6 +65,10 @@ _VERSION_1_AS_2 = (
     + ", ".join(f"{old} AS {name}" for name, old in _ADDED_COLUMNS.items())
     + " FROM main.results",
     "CREATE TEMP VIEW searches AS SELECT NULL AS site, NULL AS searched_to",
+    "CREATE TEMP VIEW passes AS SELECT *, "
+    + ", ".join(f"{old} AS {name}" for name, old in _ADDED_TO_PASSES.items())
+    + " FROM main.passes",
+    "CREATE TEMP VIEW troubles AS SELECT NULL site, NULL subject, NULL message, NULL seen_at",
 )
 
 

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import os
 import sqlite3
+import time
 import zlib
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 
 Row = TypeVar("Row", bound=NamedTuple)
 
+_TROUBLES_LAPSE_S = 60
 _CORE_S = "wall_s * coalesce(cores, 1)"
 # The columns of a Sum. SQLite takes the ids from the row that gives the maximum.
 _SUMS = f"""
@@ -86,6 +88,17 @@ class Store:
                 "VALUES (:site, :name, :ended_at, :duration_s, :status, :gauges)",
                 {"site": self._site, **run._asdict()},
             )
+
+    def put_troubles(self, troubles: Mapping[str, str]) -> None:
+        """The exporter's, by subject. It repeats them, so those of one that has died lapse."""
+        with schema.writing(self.path, wait_s=0.5) as database:
+            database.execute("DELETE FROM troubles WHERE site = ?", [self._site])
+            rows = [(self._site, *each, time.time()) for each in troubles.items()]
+            database.executemany("INSERT INTO troubles VALUES (?, ?, ?, ?)", rows)
+
+    def troubles(self) -> dict[str, str]:
+        since = time.time() - _TROUBLES_LAPSE_S
+        return dict(self._read("subject, message", "troubles", "AND seen_at > ?", [since]))
 
     def last_pass(self) -> LastPass | None:
         for last in list(self._rows(LastPass, "passes")):

@@ -22,6 +22,10 @@ class LastPass(NamedTuple):
     jobs: dict[str, int]
     outage: str
     succeeded_at: float | None  # when the last pass that got an answer started
+    records_outage: str = ""
+    # The resident scanner's, which a single pass beside it leaves as they are.
+    interval_s: float | None = None
+    config_problem: str = ""
 
 
 def cause_key(cause: str) -> str:

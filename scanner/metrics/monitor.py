@@ -1,7 +1,7 @@
 """The observer that keeps an exporter running, and tells it the scanner's figures.
 
 Serving, the text file and the schedule are all that program's work, so none can delay a pass. One
-socket is its standard input, on which it gets a Site and then Figures, and its standard error.
+socket is its standard input, on which it gets a Start and then Figures, and its standard error.
 """
 
 from __future__ import annotations
@@ -13,21 +13,35 @@ import subprocess
 import sys
 import threading
 import time
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
+from scanner.arc.environment import started_by_arex
 from scanner.history.recorder import Recorder
 from scanner.history.totals import LastPass
+from scanner.metrics.job_counts import JobCounts
 from scanner.metrics.programs import command_line
-from scanner.passes.observer import Observer
+from scanner.passes.judge import Result
+from scanner.passes.observer import Observer, PassSummary
+from scanner.reports.backlog import Blockage, blockages
 from scanner.site import Site
 
 _RESTART_AFTER_S = 5.0
 
 
+class Start(NamedTuple):
+    site: Site
+    scanner_pid: int
+    by_arex: bool
+
+
 class Figures(NamedTuple):
     counts: dict[str, float]
     last_pass: LastPass | None
+    jobs: Mapping[str, int] = {}  # without those that have their result
+    blocked: Sequence[Blockage] = ()
+    written: Sequence[str] = ()  # grid ids with a result, which the exporter follows from now on
 
 
 class Monitor(Observer):
@@ -35,7 +49,21 @@ class Monitor(Observer):
         self._site, self._recorder = site, recorder
         self._channel: socket.socket | None = None
         self._start_at = 0.0
-        self._latest = self._unsent = b""
+        self._unsent = b""
+        self._jobs = JobCounts()
+        self._blocked: list[Blockage] = []
+        self._sent: Figures | None = None
+
+    def finished(self, result: Result) -> None:
+        self._jobs.finished(result.job.grid_id)
+
+    def passed(self, summary: PassSummary) -> None:
+        self._jobs.passed(summary)
+        self._blocked = [
+            each
+            for found in summary.surveys
+            for each in blockages(found, {**found.blocked(), **summary.obstacles})
+        ]
 
     def idle(self) -> None:
         if self._channel is None and time.monotonic() >= self._start_at:
@@ -53,9 +81,8 @@ class Monitor(Observer):
 
     def _exchange(self, channel: socket.socket) -> bool:
         """Send the figures if they are new, and log what it has said. False if it has gone."""
-        news = pickle.dumps(Figures(self._recorder.counts, self._recorder.last_pass))
-        if news != self._latest and not self._unsent:
-            self._latest = self._unsent = news
+        if not self._unsent:
+            self._unsent = self._news()
         with suppress(OSError):
             self._unsent = self._unsent[channel.send(self._unsent, socket.MSG_NOSIGNAL) :]
         try:
@@ -66,13 +93,22 @@ class Monitor(Observer):
             os.write(sys.stderr.fileno(), said)
         return bool(said)
 
+    def _news(self) -> bytes:
+        counts, last_pass = self._recorder.counts.copy(), self._recorder.last_pass
+        figures = Figures(counts, last_pass, dict(self._jobs.counts), self._blocked)
+        written = self._jobs.take_written()
+        if figures == self._sent and not written:
+            return b""
+        self._sent = figures
+        return pickle.dumps(figures._replace(written=written))
+
     def _start(self) -> None:
         self._start_at = time.monotonic() + _RESTART_AFTER_S
         # As the scanner has it, since the files may have been spoilt since they were read.
         site = self._site.reread()
         site.arc, site.settings = self._site.arc, self._site.settings
-        self._latest = pickle.dumps(Figures(self._recorder.counts, self._recorder.last_pass))
-        self._unsent = pickle.dumps(site) + self._latest
+        self._sent = None
+        self._unsent = pickle.dumps(Start(site, os.getpid(), started_by_arex())) + self._news()
         ours, theirs = socket.socketpair()
         with theirs:
             self._exporter = subprocess.Popen(

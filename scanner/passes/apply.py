@@ -15,7 +15,7 @@ from scanner.passes.cancels import confirmed, to_cancel
 from scanner.passes.finisher import Finisher, Setback
 from scanner.passes.ledger import Key, Memo, key_of, ledger_path, load_ledger, save_ledger, to_keep
 from scanner.passes.locks import Locks
-from scanner.passes.standings import Awaiting, Survey, Written, no_answer
+from scanner.passes.standings import Awaiting, Survey, Written
 from scanner.site import Site
 
 
@@ -56,8 +56,8 @@ def record_setbacks(finisher: Finisher, log: Log) -> list[Setback]:
 
 
 def log_findings(surveys: Sequence[Survey], log: Log) -> None:
-    if outage := next(filter(None, (each.outage or each.records_outage for each in surveys)), ""):
-        log.trouble("outage", no_answer(outage))
+    if complaint := max((each.complaint for each in surveys), default=""):
+        log.trouble("outage", complaint)
     else:
         log.resolved("outage", "the batch system answers again")
     for found in surveys:

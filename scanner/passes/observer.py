@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
 from scanner.log import Log
 from scanner.passes.judge import Result
+from scanner.passes.ledger import Obstacle
 from scanner.passes.standings import Survey
 
 
@@ -16,13 +17,20 @@ class PassSummary(NamedTuple):
     duration_s: float
     # By the value of a State, with "ended" and "waiting_for_accounting".
     jobs: dict[str, int]
-    outage: str = ""
+    outage: str = ""  # nothing is known of any job
+    records_outage: str = ""  # the counts stand
+    surveys: Sequence[Survey] = ()
+    # Only a resident scanner has these.
+    interval_s: float | None = None
+    config_problem: str = ""  # why it keeps its old configuration
+    obstacles: Mapping[str, Obstacle] = {}  # by grid id; a full disk keeps them out of the ledger
 
 
 def summary_of(surveys: Sequence[Survey], started_at: float, duration_s: float) -> PassSummary:
     counts = sum((found.counts() for found in surveys), Counter[str]())
-    outage = next(filter(None, (found.outage or found.records_outage for found in surveys)), "")
-    return PassSummary(started_at, duration_s, dict(counts), outage)
+    outage = max((found.outage for found in surveys), default="")
+    records_outage = max((found.records_outage for found in surveys), default="")
+    return PassSummary(started_at, duration_s, dict(counts), outage, records_outage, surveys)
 
 
 class Observer:

@@ -82,6 +82,13 @@ class Survey(NamedTuple):
     lost_cancels: Sequence[LostCancel] = ()
     swept_for_cancels: bool = False  # it made the look at every job that only some passes make
 
+    @property
+    def complaint(self) -> str:
+        """Either outage, in words."""
+        if self.outage:
+            return no_answer(self.outage)
+        return self.records_outage and no_records(self.records_outage)
+
     def standing(self, grid_id: str) -> Standing | None:
         listed = self.listing.get(grid_id)
         return listed if isinstance(listed, Listed) else self.over.get(grid_id)
@@ -128,6 +135,15 @@ def state_of(standing: Standing) -> str:
     obstacle = standing.obstacle if isinstance(standing, Due) else None
     awaits_log = obstacle and obstacle.trouble is Trouble.LATE_RECORD
     return WAITING_FOR_ACCOUNTING if isinstance(standing, Awaiting) or awaits_log else ENDED
+
+
+def state_words(state: str) -> str:
+    """To a site, "accounting" is what it publishes."""
+    return "waiting for a record" if state == WAITING_FOR_ACCOUNTING else state
+
+
+def no_records(outage: object) -> str:
+    return f"no answer from the batch system's records: {outage}"
 
 
 def no_answer(outage: object) -> str:

@@ -2,42 +2,44 @@
 
 from __future__ import annotations
 
+import errno
 import os
-import time
-from collections.abc import Callable, Iterator, Sequence
-from typing import NamedTuple
+from collections.abc import Iterator
 
 from backends import process
 from backends.base import BackendUnavailable, ConfigError
-from backends.text import ago, some
-from scanner.arc.control import ControlDir
+from backends.text import some
 from scanner.history.store import Store
-from scanner.history.totals import LastPass
 from scanner.installer.state import InstallState, data_directory, installed_state, scanner_name
-from scanner.reports.daemons import is_resident, why_arex_is_deaf
+from scanner.passes.standings import STATES, Survey
+from scanner.reports.backlog import may_write, untaken_results, why_unwritable
+from scanner.reports.check_settings import CheckCommand, skipped_lines
+from scanner.reports.checks import FAILED, OK, WARNING, Check, for_root
+from scanner.reports.concerns import Kind, concerns_in
+from scanner.reports.daemon_checks import arex_check, own_troubles, running_check
+from scanner.reports.daemons import is_resident
+from scanner.reports.failure_rates import failure_rates
+from scanner.reports.status import current_survey
 from scanner.settings import DEFAULT_PATH
 from scanner.site import Site
 
-OK, WARNING, FAILED = "ok", "warning", "failed"
-# A pass in which every question runs into its deadline is shorter.
-_LONGEST_PASS_S = 300
+# The check of the batch system's records has this name in JSON.
+RECORDS = "accounting"
 _NAMING_DEADLINE_S = 3
+_MOST_OF_A_KIND = 5
 
 
-class Check(NamedTuple):
-    name: str
-    result: str
-    detail: str
-    fix: str = ""
+def run_checks(site: Site, check_command: CheckCommand) -> Iterator[Check]:
+    """Those that depend on a failed one are left out."""
+    for check in _checks(site, check_command):
+        # What the system refuses an ordinary user, it may well allow the scanner.
+        is_refused = check.result != OK and os.strerror(errno.EACCES) in check.detail
+        yield for_root(check.name, check.detail) if is_refused and os.geteuid() else check
 
 
-def run_checks(site: Site, check_command: Callable[[Sequence[str]], object]) -> Iterator[Check]:
-    """Those that depend on a failed one are left out.
-
-    `check_command` raises ConfigError for words that cannot be scheduled.
-    """
+def _checks(site: Site, check_command: CheckCommand) -> Iterator[Check]:
     try:
-        settings = site.settings
+        _ = site.settings
     except ConfigError as error:
         yield _bad_settings(str(error))
         return
@@ -49,33 +51,39 @@ def run_checks(site: Site, check_command: Callable[[Sequence[str]], object]) -> 
         yield Check("configuration", FAILED, str(error), "Correct it, or name it with --config.")
         return
     try:
-        control = site.controls[0]
         yield _control_directory(site)
     except (ConfigError, OSError) as error:
         fix = "Check `controldir` in [arex]. A-REX makes the directory when it starts."
         yield Check("control directory", FAILED, str(error), fix)
         return
-    yield from _batch_system(site)
-    yield _arex(control)
-    state = installed_state(lrms)
-    yield _installed(state, f"{data_directory()}/{scanner_name(lrms)}")
+    found = _ask_batch_system(site)
+    if isinstance(found, Check):
+        yield found
+        yield arex_check(site, [])
+    else:
+        yield _batch_system(site, found)
+        yield _records(site, found)
+        yield arex_check(site, untaken_results(found).values())
+    yield _installed(installed_state(lrms), f"{data_directory()}/{scanner_name(lrms)}")
     store = Store(site)
-    last_pass = store.last_pass()
+    troubles = list(own_troubles(store))
     history = _history(store)
-    yield _running(site, state, last_pass, trusts_history=history.result == OK)
+    yield running_check(site, store, trusts_history=history.result == OK)
     yield history
-    if settings.metrics_file and not os.path.isdir(os.path.dirname(settings.metrics_file)):
+    file = site.settings.metrics_file
+    if troubles and is_resident(site.controls[0]):
+        yield from troubles
+    elif file and not os.path.isdir(os.path.dirname(file)):
         fix = "Make the directory, or correct `metrics_file`."
-        yield Check("metrics", FAILED, f"{settings.metrics_file} has no directory", fix)
+        yield Check("metrics", FAILED, f"{file} has no directory", fix)
+    if isinstance(found, Survey):
+        yield from _jobs(found)
+    if history.result == OK:
+        yield from _results(store)
 
 
-def _settings(site: Site, check_command: Callable[[Sequence[str]], object]) -> Iterator[Check]:
-    mistakes = list(site.settings.skipped)
-    for line in site.settings.schedule:
-        try:
-            check_command(line.words)
-        except ConfigError as error:
-            mistakes.append(f"{line.place}: {error}")
+def _settings(site: Site, check_command: CheckCommand) -> Iterator[Check]:
+    mistakes = list(skipped_lines(site.settings, check_command))
     yield from map(_bad_settings, mistakes)
     if not mistakes:
         has_file = site.settings_path or os.path.lexists(DEFAULT_PATH)
@@ -89,55 +97,71 @@ def _bad_settings(mistake: str) -> Check:
 def _control_directory(site: Site) -> Check:
     control = site.controls[0]
     control.status_names()
-    if not os.access(control.path, os.W_OK):
-        fix = "Run as root, as the scanner does, and check that the filesystem is writable."
-        return Check("control directory", FAILED, f"cannot write {control.path}", fix)
-    room = os.statvfs(control.path)
-    if (room.f_blocks and not room.f_bfree) or (room.f_files and not room.f_ffree):
-        return Check("control directory", FAILED, f"{control.path} is full", "Make room there.")
+    if reason := why_unwritable(control):
+        detail = f"cannot write {control.path}: {reason}"
+        return Check("control directory", FAILED, detail, "Make room there, or make it writable.")
     return Check("control directory", OK, f"{control.path}, in a layout that we know")
 
 
-def _batch_system(site: Site) -> Iterator[Check]:
-    backend, jobs = site.backend, list(site.controls[0].tracked().values())
+def _ask_batch_system(site: Site) -> Survey | Check:
     try:
-        listed = backend.queue(jobs)
-    except (BackendUnavailable, ConfigError) as error:
-        try:
-            name = process.call("it", backend.describe, _NAMING_DEADLINE_S)
-        except (BackendUnavailable, ConfigError):
-            name = backend.name
-        fix = "Start it, or correct its options in [lrms]. No job is finished until it answers."
-        yield Check("batch system", FAILED, f"no answer from {name}: {error}", fix)
-        return
-    detail = f"{backend.describe()} lists {len(listed)} of {some(len(jobs), 'tracked job')}"
-    yield Check("batch system", OK, detail)
+        found = current_survey(site)
+        if not (outage := found.outage):
+            return found
+    except ConfigError as error:
+        outage = str(error)
     try:
-        source = backend.check_accounting()
+        name = process.call("it", site.backend.describe, _NAMING_DEADLINE_S)
+    except (BackendUnavailable, ConfigError):
+        name = site.backend.name
+    fix = "Start it, or correct its options in [lrms]. No job is finished until it answers."
+    return Check("batch system", FAILED, f"no answer from {name}: {outage}", fix)
+
+
+def _batch_system(site: Site, found: Survey) -> Check:
+    listed, counts = len(found.jobs.keys() & found.listing.keys()), found.counts()
+    detail = f"{site.backend.describe()} lists {listed} of {some(len(found.jobs), 'tracked job')}"
+    return Check("batch system", OK, detail, figures={state: counts[state] for state in STATES})
+
+
+def _records(site: Site, found: Survey) -> Check:
+    fix = "Make them reachable from this host. Jobs that have left the queue wait for them."
+    if found.records_outage:
+        return Check(RECORDS, FAILED, found.records_outage, fix)
+    try:
+        source = site.backend.check_accounting()
     except (BackendUnavailable, ConfigError) as error:
-        fix = "Make it reachable from this host. Jobs that have left the queue wait for it."
-        yield Check("accounting", FAILED, str(error), fix)
-        return
+        return Check(RECORDS, FAILED, str(error), fix)
     if source:
-        yield Check("accounting", OK, source)
-    elif backend.name == "fork":
-        yield Check("accounting", OK, "fork jobs need none")
-    else:
-        fix = "Turn on the batch system's history or accounting, for true causes and usage."
-        yield Check("accounting", WARNING, "the batch system keeps no records here", fix)
+        return Check(RECORDS, OK, source)
+    if site.backend.name == "fork":
+        return Check(RECORDS, OK, "fork jobs need none")
+    fix = "Have the batch system keep records of its jobs, for true causes and usage."
+    return Check(RECORDS, WARNING, "the batch system keeps no records here", fix)
 
 
-def _arex(control: ControlDir) -> Check:
-    failure = why_arex_is_deaf(control)
-    if failure is None:
-        return _for_root("A-REX")
-    if failure:
-        return Check("A-REX", FAILED, f"not listening ({failure})", "systemctl start arc-arex")
-    return Check("A-REX", OK, f"listens on {control.path}/gm.fifo")
+def _jobs(found: Survey) -> Iterator[Check]:
+    concerns = concerns_in(found)
+    for kind in Kind:
+        for each in [each for each in concerns if each.kind is kind][:_MOST_OF_A_KIND]:
+            yield Check("jobs", FAILED if kind is Kind.BLOCKED else WARNING, each.detail, each.fix)
+    if not may_write(found.control):
+        yield for_root("jobs")
+    elif not concerns:
+        yield Check("jobs", OK, "none needs attention")
 
 
-def _for_root(name: str) -> Check:
-    return Check(name, WARNING, "only root can tell", "Run as root.")
+def _results(store: Store) -> Iterator[Check]:
+    rates = failure_rates(store)
+    figures = {"results_last_hour": rates.jobs, "failures_last_hour": rates.failed}
+    # One VO's failures may be its own doing.
+    result = FAILED if rates.nothing_works else WARNING
+    for each in rates.failing[:_MOST_OF_A_KIND]:
+        fix = "`arcscan results --failed --since 6h` says why, and `arcscan nodes` where."
+        yield Check("results", result, str(each), fix, figures=figures)
+    if not rates.failing:
+        detail = f"{rates.failed} of {some(rates.jobs, 'job')} failed in the last hour"
+        yield Check("results", OK, detail, figures=figures)
 
 
 def _installed(state: InstallState, path: str) -> Check:
@@ -152,26 +176,6 @@ def _installed(state: InstallState, path: str) -> Check:
     return Check("installed", FAILED, f"{path} is not ours", "arcscan install")
 
 
-def _running(
-    site: Site, state: InstallState, last_pass: LastPass | None, trusts_history: bool
-) -> Check:
-    resident = is_resident(site.controls[0])
-    passed = f"the last pass was {ago(last_pass.started_at)}" if last_pass else "no pass on record"
-    age_s = time.time() - last_pass.started_at if last_pass else 0
-    is_overdue = age_s > 2 * site.interval_s + _LONGEST_PASS_S
-    log = f"{site.arc.helper_log}, or `journalctl -u arcscan`"
-    if resident is None:
-        return _for_root("running")
-    if resident and is_overdue and trusts_history:
-        return Check("running", FAILED, f"resident, but {passed}", f"Look in {log}.")
-    if resident:
-        return Check("running", OK, f"resident; {passed}")
-    fix = f"A-REX starts it within 10 s. If not, look in {log}."
-    if state is not InstallState.OURS:
-        fix = "Install it. A-REX starts it when the stock scanner's pass ends."
-    return Check("running", FAILED, f"no resident scanner; {passed}", fix)
-
-
 def _history(store: Store) -> Check:
     if store.problem:
         return Check("history", WARNING, store.problem, "Run as root, or remove the file.")
@@ -179,6 +183,8 @@ def _history(store: Store) -> Check:
     while not os.path.lexists(nearest):
         nearest = os.path.dirname(nearest)
     if not os.access(nearest, os.W_OK) or (nearest != store.path and not os.path.isdir(nearest)):
+        if os.geteuid() and os.path.isdir(nearest):
+            return for_root("history")
         fix = "Set `state_dir`. Jobs are finished without it, but their results are not kept."
         return Check("history", WARNING, f"cannot write {store.path}", fix)
     return Check("history", OK, store.path)

@@ -15,7 +15,7 @@ from scanner.history.rows import ResultRow, row_of
 from scanner.history.store import Store
 from scanner.passes.foresee import foresee
 from scanner.passes.ledger import Memo, key_of
-from scanner.passes.standings import Standing, no_answer
+from scanner.passes.standings import Standing
 from scanner.passes.survey import survey_jobs
 from scanner.site import Site
 
@@ -58,11 +58,10 @@ def explain(site: Site, store: Store, name: str) -> Explanation:
         return known
     (found,) = survey_jobs(site, {control: Tracked({grid_id: job})})
     foreseen = foresee(site, found).get(grid_id)
-    outage = found.outage or found.records_outage
     known = known._replace(
         standing=found.standing(grid_id),
         memo=found.next_memos.get(key_of(job), Memo()),
-        trouble=outage and no_answer(outage),
+        trouble=found.complaint,
     )
     if foreseen:
         return _with(known, row_of(foreseen, written_at=None))._replace(is_written=False)

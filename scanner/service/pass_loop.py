@@ -6,13 +6,15 @@ import math
 import os
 import time
 from collections.abc import Iterable
+from functools import partial
 from threading import Event
 
 from backends.base import ConfigError
 from scanner.passes.apply import record_setbacks
 from scanner.passes.attempt import wait_left_s
 from scanner.passes.observer import summary_of
-from scanner.passes.standings import Awaiting, no_answer
+from scanner.passes.standings import Awaiting, state_words
+from scanner.service.health import Health
 from scanner.service.polling import Polling
 from scanner.service.scanner import TICK_S, Scanner
 from scanner.service.systemd import Systemd
@@ -32,7 +34,7 @@ class PassLoop:
         self.reload_asked = False
         self.next_site: Site | None = None  # set as the thread ends, for a new configuration
         self._scanner, self._systemd, self._log = scanner, systemd, scanner.log
-        self._polling = polling
+        self._polling, self._health = polling, Health(scanner.site)
         self._asked, self._woken = False, Event()
         self._pass_at = self._earliest_asked_at = self._passed_at = 0.0
         self._retry_s = _FIRST_RETRY_S
@@ -46,6 +48,7 @@ class PassLoop:
         while not scanner.closed.is_set():
             self._claim_directories()
             setbacks = record_setbacks(scanner.finisher, self._log)
+            self._health.note_setbacks(setbacks)
             self._pass_within(
                 wait_left_s(scanner.site, each.due, each.obstacle.trouble) for each in setbacks
             )
@@ -90,7 +93,9 @@ class PassLoop:
             self._systemd.status("standing by")
             return
         try:
-            surveys = self._scanner.full_pass(self._scanner.controls)
+            surveys = self._scanner.full_pass(
+                self._scanner.controls, partial(self._health.complete, interval_s=interval_s)
+            )
         except (ConfigError, OSError) as error:
             self._log.trouble("pass", f"cannot scan: {error}")
             self._back_off(str(error), interval_s)
@@ -99,8 +104,8 @@ class PassLoop:
         self._polling.passed(started_at, surveys)
         self._passed_at = time.monotonic()
         summary = summary_of(surveys, started_at, self._passed_at - started_at)
-        if summary.outage:
-            self._back_off(no_answer(summary.outage), interval_s)
+        if complaint := max(found.complaint for found in surveys):
+            self._back_off(complaint, interval_s)
             return
         self._retry_s = _FIRST_RETRY_S
         self._pass_at = max(started_at + interval_s, self._passed_at + min(interval_s, TICK_S))
@@ -108,8 +113,8 @@ class PassLoop:
         cpu_s = sum(os.times()[:4]) - cpu_before_s
         spacing_s = max(cpu_s * _ASKED_PASS_SPACING, 2 * summary.duration_s, TICK_S)
         self._earliest_asked_at = started_at + spacing_s
-        counts = ", ".join(f"{count} {state}" for state, count in sorted(summary.jobs.items()))
-        self._systemd.status(counts.replace("_", " ") or "no jobs")
+        counts = ", ".join(f"{n} {state_words(state)}" for state, n in sorted(summary.jobs.items()))
+        self._systemd.status(counts or "no jobs")
 
     def _back_off(self, why: str, longest_s: float) -> None:
         self._systemd.status(why)
@@ -127,6 +132,8 @@ class PassLoop:
             _ = is_wanted and (site.controls, site.default_memory_mb)
         except (ConfigError, OSError) as error:
             self._log.trouble("configuration", f"keeping the old configuration: {error}")
+            self._health.config_problem = str(error)
             return None
+        self._health.config_problem = ""
         self._log.resolved("configuration")
         return site if is_wanted else None

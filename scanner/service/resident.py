@@ -7,6 +7,7 @@ pass_loop.py, events.py or polling.py.
 from __future__ import annotations
 
 import gc
+import os
 import signal
 import sys
 import time
@@ -14,6 +15,7 @@ from contextlib import ExitStack
 from threading import Thread
 
 from backends import process
+from scanner import __version__
 from scanner.arc.environment import started_by_arex
 from scanner.service.events import Events
 from scanner.service.lifetime import Lifetime
@@ -53,6 +55,8 @@ class Resident:
         systemd.ready()
         systemd.alive()
         self._log.follow_rotation()
+        paths = ", ".join(control.path for control in scanner.site.controls)
+        self._log.say(f"arcscan {__version__} has started as process {os.getpid()}, for {paths}")
         self._take_up(scanner)
 
     def run(self) -> None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import time
 from collections import deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from threading import Event
 
@@ -34,12 +34,17 @@ class Scanner:
         self.closed = Event()
         self._summaries: deque[PassSummary] = deque()
 
-    def full_pass(self, controls: Sequence[ControlDir]) -> list[Survey]:
+    def full_pass(
+        self,
+        controls: Sequence[ControlDir],
+        complete: Callable[[PassSummary], PassSummary] = lambda summary: summary,
+    ) -> list[Survey]:
+        """`complete` adds to what the observers are told."""
         started_at, start = time.time(), time.monotonic()
         surveys = survey(self.site, controls, self.finisher.queued)
         self.memos = {found.control: found.next_memos for found in surveys}
         apply(self.site, surveys, self.finisher, self.log)
-        self._summaries.append(summary_of(surveys, started_at, time.monotonic() - start))
+        self._summaries.append(complete(summary_of(surveys, started_at, time.monotonic() - start)))
         return surveys
 
     def work(self, wait_s: float) -> None:

@@ -35,11 +35,11 @@ def adopt(ce, control_dir=FIRST):
 
 
 def contents(store):
-    fields = RELEASED[FIRST]["results"][0]
+    fields, last = RELEASED[FIRST]["results"][0], store.last_pass()
     return {
         "results": [{name: getattr(row, name) for name in fields} for row in store.newest(100)],
         "counts": store.counts(),
-        "last_pass": store.last_pass()._asdict(),
+        "last_pass": {name: getattr(last, name) for name in RELEASED[FIRST]["last_pass"]},
         "runs": [run._asdict() for run in store.runs()],
     }
 

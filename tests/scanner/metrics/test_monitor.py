@@ -9,6 +9,7 @@ import psutil
 import pytest
 
 from scanner.history.recorder import Recorder
+from scanner.history.store import Store
 from scanner.metrics.exporter import run_scheduled
 from scanner.metrics.monitor import Monitor
 from scanner.passes.observer import PassSummary
@@ -53,7 +54,8 @@ def fork_site(root, settings=""):
 def test_it_serves_writes_and_comes_back_after_a_kill(tmp_path, monkeypatch):
     monkeypatch.setattr("scanner.metrics.monitor._RESTART_AFTER_S", 0)
     with closing(Watched(tmp_path, "")) as ce:
-        ce.recorder.passed(PassSummary(1000, 0.5, {"running": 3}))
+        for observer in ce.recorder, ce.monitor:
+            observer.passed(PassSummary(1000, 0.5, {"running": 3}))
         wait_for(lambda: 'arcscan_jobs{state="running"} 3' in ce.scrape())
         with ExitStack() as silent_clients:
             for _ in range(100):
@@ -70,6 +72,17 @@ def test_it_serves_writes_and_comes_back_after_a_kill(tmp_path, monkeypatch):
     assert "arcscan_backend_up 0" in written and ce.file.stat().st_mode & 0o777 == 0o644
     with pytest.raises(ConnectionRefusedError):
         socket.create_connection(ce.address)
+
+
+def test_a_port_that_is_taken_is_in_the_file_and_the_store_until_it_is_free(tmp_path):
+    gauge = 'arcscan_export_ok{setting="metrics_listen"} '
+    with closing(Watched(tmp_path, "")) as ce:
+        ce.recorder.passed(PassSummary(1000, 0.5, {}))
+        with socket.create_server(ce.address):
+            wait_for(lambda: ce.monitor.idle() or Store(ce.site).troubles(), 30)
+            assert "already in use" in Store(ce.site).troubles()["metrics_listen"]
+            wait_for(lambda: ce.file.exists() and f"{gauge}0" in ce.file.read_text(), 30)
+        wait_for(lambda: f"{gauge}1" in ce.scrape() and not Store(ce.site).troubles(), 30)
 
 
 def test_bad_lines_are_logged_and_the_rest_of_the_schedule_runs(tmp_path, capfd):

@@ -1,11 +1,13 @@
+import errno
 import os
+import re
 import shutil
 import time
 
 import pytest
 
 from backends import process
-from backends.base import BackendUnavailable
+from backends.base import BackendUnavailable, ConfigError
 from scanner.passes.locks import Locks
 from scanner.site import Site
 from tests.scripted import Scripted
@@ -41,7 +43,7 @@ def healthy(ce, monkeypatch):
 
 def test_a_healthy_site(healthy):
     answer = healthy.ask("doctor")
-    assert answer["ok"] and [check["result"] for check in answer["checks"]] == ["ok"] * 9
+    assert answer["ok"] and [check["result"] for check in answer["checks"]] == ["ok"] * 11
     assert healthy.complaint == "" and healthy.ask("status")["resident"] is True
 
 
@@ -63,6 +65,29 @@ def stall_scanner(ce, monkeypatch):
     monkeypatch.setattr(time, "time", lambda: later)
 
 
+def age(path, seconds):
+    path.touch()
+    os.utime(path, (time.time() - seconds,) * 2)
+
+
+def leave_a_result(ce, seconds):
+    job = ce.ended("job000000001")
+    ce.scan()
+    age(job.path("lrms_done"), seconds)
+    age(ce.control / "processing", seconds)
+
+
+def report(ce, **fields):
+    """As a resident scanner does."""
+    with ce.store.changing() as changes:
+        changes.put_pass(ce.store.last_pass()._replace(**{"interval_s": 60, **fields}))
+
+
+def refuse_a_reload(ce, monkeypatch):
+    report(ce, config_problem="line 7: odd")
+    ce.scan()  # a single pass knows nothing of it
+
+
 @pytest.mark.parametrize(
     ("name", "words", "harm"),
     [
@@ -77,6 +102,9 @@ def stall_scanner(ce, monkeypatch):
         ("batch system", "from scripted", lambda ce, _: setattr(ce, "queue_is_down", True)),
         ("accounting", "database", lambda _, m: m.setattr(Scripted, "check_accounting", refuse)),
         ("A-REX", "not listening", lambda ce, _: ce.fifo.close()),
+        ("A-REX", "heartbeat is 8 min old", lambda ce, _: age(ce.control / "gm-heartbeat", 480)),
+        ("reload", "old configuration: line 7", refuse_a_reload),
+        ("metrics", "in use", lambda ce, _: ce.store.put_troubles({"metrics_listen": "in use"})),
         ("installed", "put the stock", lambda ce, _: (ce.arc / "scan-scripted-job").write_text("")),
         ("installed", "A-REX is not in", lambda ce, _: shutil.rmtree(ce.arc)),
         ("running", "no resident scanner", kill_scanner),
@@ -88,7 +116,70 @@ def test_each_fault_fails_its_own_check_with_a_fix(healthy, monkeypatch, name, w
     checks = healthy.ask("doctor", status=1)["checks"]
     (failed,) = [check for check in checks if check["result"] != "ok"]
     assert failed["name"] == name and words in failed["detail"] and failed["fix"]
-    assert healthy.complaint == f"arcscan: {name}: {failed['detail']}\n"
+    shown = name.replace("accounting", "records")
+    assert healthy.complaint == f"arcscan: {shown}: {failed['detail']}\n"
+    assert healthy.run("doctor", "--nagios", status=2).startswith(f"ARCSCAN CRITICAL - {shown}: ")
+
+
+def not_ok(ce, status):
+    checks = ce.ask("doctor", status=status)["checks"]
+    return {check["name"]: check["result"] for check in checks if check["result"] != "ok"}
+
+
+def test_results_that_wait_fail_an_arex_that_does_nothing_sooner_than_a_busy_one(healthy):
+    leave_a_result(healthy, 90)
+    assert not_ok(healthy, 1) == {"A-REX": "failed", "jobs": "warning"}
+    (healthy.control / "processing").touch()
+    assert not_ok(healthy, 0) == {"jobs": "warning"}
+    assert healthy.run("doctor", "--nagios", status=1).startswith("ARCSCAN WARNING - jobs: 1 job ")
+    age(next(healthy.control.glob("*.lrms_done")), 480)
+    assert not_ok(healthy, 1)["A-REX"] == "failed"
+
+
+def test_the_interval_is_the_running_scanners(healthy, monkeypatch):
+    report(healthy, interval_s=7200)
+    stall_scanner(healthy, monkeypatch)
+    assert "with a pass every 2 h" in healthy.run("doctor")
+
+
+def test_a_scanner_that_has_just_started_is_not_blamed_for_an_old_pass(healthy):
+    report(healthy, started_at=time.time() - 86400)
+    assert not_ok(healthy, 0) == {}
+
+
+def test_straight_after_install_the_scanner_is_about_to_start(healthy):
+    kill_scanner(healthy, None)
+    report(healthy, started_at=time.time() - 86400)
+    assert "about to start" in healthy.run("doctor")
+    age(healthy.arc / "scan-scripted-job", 180)
+    assert not_ok(healthy, 1) == {"running": "failed"}
+
+
+def test_a_plugin_has_one_line_with_performance_data(healthy):
+    age(healthy.control / "gm-heartbeat", 30)
+    (line,) = healthy.run("doctor", "--nagios").splitlines()
+    words, figures = line.split(" | ")
+    assert words == "ARCSCAN OK - 11 checks" and healthy.complaint == ""
+    assert all(re.fullmatch(r"\w+=\d+s?;;;0", each) for each in figures.split())
+    assert re.search(r"\brunning=0;.* heartbeat_age=3\ds;", figures)
+    healthy.configure("a|b = 1")
+    assert healthy.run("doctor", "--nagios", status=2).count("|") == 1
+
+
+def test_a_plugin_that_cannot_tell_says_unknown(healthy, monkeypatch):
+    healthy.run("doctor", "--nagios", "--no-such-option", status=3)
+    monkeypatch.setattr(Scripted, "check_accounting", lambda self: 1 / 0)
+    assert healthy.run("doctor", "--nagios", status=3).startswith("ARCSCAN UNKNOWN - doctor: ")
+
+
+def test_what_a_user_may_not_read_is_unknown_and_no_failure(healthy, monkeypatch):
+    def forbid(path):
+        raise ConfigError(f"cannot read {path}: {os.strerror(errno.EACCES)}")
+
+    monkeypatch.setattr("scanner.site.read_arc_config", forbid)
+    monkeypatch.setattr(os, "geteuid", lambda: 7002)
+    assert healthy.run("doctor", "--nagios", status=3).startswith("ARCSCAN UNKNOWN - configuration")
+    assert not_ok(healthy, 0) == {"configuration": "warning"}
 
 
 def test_a_lost_store_is_only_a_warning(healthy):

@@ -53,7 +53,7 @@ def test_status(busy):
 
     shown = busy.run("status")
     assert "7 jobs" in shown and "No space (or similar)" in shown
-    assert max(map(len, shown.partition("Waiting for accounting")[2].splitlines())) == 80
+    assert max(map(len, shown.partition("Waiting for a record")[2].splitlines())) == 80
 
 
 @pytest.mark.parametrize("is_down", [False, True])
