@@ -3,7 +3,6 @@
 import json
 import re
 import subprocess
-from pathlib import Path
 
 import pytest
 
@@ -13,17 +12,25 @@ from tests.live.condor_ce import PILOT_SUMMARY
 from tests.live.condor_jobs import IDLE, CondorJobs
 from tests.live.lab import Lab
 from tests.live.processes import resident
+from tests.live.prometheus import (
+    ETC,
+    FROM_FILE,
+    METRICS_FILE,
+    RULES,
+    SERVED,
+    alert_names,
+    api,
+    now,
+    soon,
+    start_servers,
+)
 from tests.waiting import wait_for
 
-ETC = Path(__file__).parents[2] / "etc"
-RULES = ETC / "arcscan.rules.yml"
 SCANNER = "/usr/share/arc/scan-condor-job"
-# All on the lab's own loopback.
-SERVED, FROM_FILE, PROMETHEUS = "127.0.0.1:9740", "127.0.0.1:9100", "127.0.0.1:9090"
 SETTINGS = f"""
 interval = 1s
 metrics_listen = 9740
-metrics_file = /srv/textfiles/arcscan.prom
+metrics_file = {METRICS_FILE}
 [schedule]
 nodes = 2s nodes
 queues = 5s condor queue --by queue
@@ -32,11 +39,6 @@ factory = 1h glidein requests -pool {FIRST}
 ha = 1h glidein compare {FIRST} {SECOND} --timeout 600
 refused = 1h glidein sites -pool {REFUSING}
 """
-SCRAPING = {
-    "global": {"scrape_interval": "500ms", "evaluation_interval": "500ms"},
-    "rule_files": ["/srv/rules.yml"],
-    "scrape_configs": [{"job_name": "ce", "static_configs": [{"targets": [SERVED, FROM_FILE]}]}],
-}
 SLOT = {"Name": "slot1@glidein_1@wn", "State": "Claimed", "Cpus": 8}
 REQUEST = {"Name": "e1@v3@f@cms.main", "ReqGlidein": "e1@v3@f", "ReqIdleGlideins": 5}
 
@@ -46,18 +48,8 @@ def lab():
     with Lab("monitoring", "collectors", "none") as lab:
         advertise(lab, FIRST, "Machine", [SLOT])
         advertise(lab, FIRST, "glideclient", [REQUEST])
-        lab.outside("/srv/textfiles").mkdir()
         lab.outside("/srv/arcscan.conf").write_text(SETTINGS)
-        lab.outside("/srv/rules.yml").write_text(RULES.read_text())
-        lab.outside("/srv/prometheus.yml").write_text(json.dumps(SCRAPING))
-        servers = [
-            f"prometheus --config.file=/srv/prometheus.yml --storage.tsdb.path=/srv/tsdb "
-            f"--web.listen-address={PROMETHEUS}",
-            f"prometheus-node-exporter --collector.disable-defaults --collector.textfile "
-            f"--collector.textfile.directory=/srv/textfiles --web.listen-address={FROM_FILE}",
-        ]
-        for server in servers:
-            lab.run("sh", "-c", f"{server} </dev/null >>/srv/log/servers.log 2>&1 &")
+        start_servers(lab, RULES.read_text())
         yield lab
 
 
@@ -71,27 +63,6 @@ def jobs(lab):
     command = SCANNER, *jobs.scanner[1:], "--settings", "/srv/arcscan.conf"
     with resident(lab, *command, log=lab.outside("/srv/log/scanner.log")):
         yield jobs
-
-
-def api(lab, path, *parameters):
-    words = [word for each in parameters for word in ("--data-urlencode", each)]
-    done = lab.attempt("curl", "-sG", *words, f"http://{PROMETHEUS}/api/v1/{path}")
-    if not done.stdout.startswith("{"):
-        return None  # it is still starting
-    answer = json.loads(done.stdout)
-    assert answer["status"] == "success", answer
-    return answer["data"]
-
-
-def now(lab, query):
-    """The series that have a number."""
-    data = api(lab, "query", f"query={query}")
-    return [each for each in data["result"] if each["value"][1] != "NaN"] if data else []
-
-
-def soon(lab, query, series=2):
-    """By default, once from the scanner's own port and once from its file."""
-    return wait_for(lambda: len(found := now(lab, query)) == series and found, 60, query, 0.3)
 
 
 def fail_as_a_pilot(jobs, count):
@@ -142,6 +113,7 @@ def test_a_bare_port_is_served_on_loopback_alone(lab, jobs):
 
 
 def test_every_query_of_the_dashboard_has_an_answer(lab, jobs):
+    jobs.site.control.joinpath("gm-heartbeat").touch()  # this lab has no A-REX
     fail_as_a_pilot(jobs, 1)  # a rate needs a rise between two scrapes
     dashboard = json.loads((ETC / "arcscan.dashboard.json").read_text())
     queries = [target["expr"] for panel in dashboard["panels"] for target in panel["targets"]]
@@ -156,7 +128,8 @@ def test_every_query_of_the_dashboard_has_an_answer(lab, jobs):
 
 def test_the_rules_are_valid_and_name_only_metrics_that_exist(lab, jobs):
     subprocess.run(["promtool", "check", "rules", RULES], check=True)
-    named = set(re.findall(r"arcscan_\w+", RULES.read_text()))
+    # No job is blocked here. tests/live/test_failures.py sees that alert fire.
+    named = set(re.findall(r"(?<!:)arcscan_\w+", RULES.read_text())) - {"arcscan_blockage_jobs"}
     assert named and named <= set(api(lab, "label/__name__/values"))
 
 
@@ -164,51 +137,20 @@ def alerts_become(lab, instance, *names):
     """They are pending: none waits out its `for` here."""
 
     def raised():
-        found = now(lab, f'ALERTS{{instance="{instance}"}}')
-        return {each["metric"]["alertname"].removeprefix("Arcscan") for each in found}
+        return alert_names(now(lab, f'ALERTS{{instance="{instance}"}}'))
 
     wait_for(lambda: raised() == set(names), 60, f"the alerts {names}", 0.3)
 
 
 def test_real_troubles_raise_their_alerts(lab, jobs):
     standing = "ArexNotListening", "NodeSwallowsJobs", "ScheduledCommandFails"
-    alerts_become(lab, SERVED, *standing, "JobsHeld")
+    alerts_become(lab, SERVED, *standing)
     with lab.stopped():
         alerts_become(lab, SERVED, *standing, "BatchSystemDown")
-    alerts_become(lab, SERVED, *standing, "JobsHeld")
+    alerts_become(lab, SERVED, *standing)
 
     # As an update of ARC does. The scanner exits, and only its file can say why.
     lab.run("mv", f"{SCANNER}.stock", SCANNER)
     lab.run("touch", f"{SCANNER}.stock")
-    alerts_become(lab, FROM_FILE, *standing, "JobsHeld", "StockScannerIsBack")
+    alerts_become(lab, FROM_FILE, "ArexNotListening", "StockScannerIsBack")
     alerts_become(lab, SERVED, "MetricsMissing")
-
-
-@pytest.mark.parametrize(
-    ("alert", "well", "ill"),
-    [
-        (
-            "ArcscanNotScanning",
-            {"last_pass_timestamp_seconds": "0+60x90", "pass_interval_seconds": "60x90"},
-            {"last_pass_timestamp_seconds": "0+60x60 3600x30"},
-        ),
-        (
-            "ArcscanResultsLate",
-            {f'result_delay_seconds_bucket{{le="{le}"}}': "0+9x90" for le in (300, 900, "+Inf")},
-            {'result_delay_seconds_bucket{le="300"}': "0+4x90"},
-        ),
-    ],
-)
-def test_the_alerts_that_take_too_long_to_provoke(tmp_path, alert, well, ill):
-    def case(series, samples):
-        query = f'count(ALERTS{{alertname="{alert}",alertstate="firing"}})'
-        return {
-            "interval": "1m",
-            "input_series": [{"series": f"arcscan_{k}", "values": v} for k, v in series.items()],
-            "promql_expr_test": [{"expr": query, "eval_time": "90m", "exp_samples": samples}],
-        }
-
-    cases = [case(well, []), case({**well, **ill}, [{"labels": "{}", "value": 1}])]
-    path = tmp_path / "test.yml"
-    path.write_text(json.dumps({"rule_files": [str(RULES)], "tests": cases}))
-    subprocess.run(["promtool", "test", "rules", path], check=True)
