@@ -102,7 +102,7 @@ def _count(comparisons: list[Comparison], totals: Counter[str]) -> list[Comparis
 def _totals_data(comparer: Comparer, totals: Counter[str]) -> dict[str, Any]:
     return {
         **{key: totals[key] for key in ("compared", "differing", "without_record")},
-        "finished_by_arcscan": comparer.by_us,
+        "finished_by_arcscan": comparer.finished_by_us,
         "differences": {key: totals[key] for key in _TITLES},
     }
 
@@ -117,13 +117,13 @@ def _totals_text(comparer: Comparer, totals: Counter[str], period: str) -> str:
             ("Compared", f"{some(totals['compared'], 'job')} finished by stock {period}"),
             ("Different", f"{totals['differing']}" + (f": {', '.join(kinds)}" if kinds else "")),
             ("Left out", unjudged and no_record),
-            ("Left out", comparer.by_us and f"{comparer.by_us} that arcscan finished itself"),
+            ("Left out", comparer.finished_by_us and f"{comparer.finished_by_us} that arcscan finished itself"),
         ]
     )
 
 
 def _text(comparison: Comparison) -> str:
-    job, stock, ours, _ = comparison
+    job, stock, ours = comparison.job, comparison.stock, comparison.ours
     lines = []
     for name in comparison.differences:
         theirs, mine = (_value(name, side) for side in (stock, cast(Side, ours)))
@@ -149,13 +149,12 @@ def _value(name: str, side: Side) -> str:
 
 
 def _data(comparison: Comparison) -> dict[str, Any]:
-    job, stock, ours, exact = comparison
-    sides = {"stock": stock, "ours": cast(Side, ours)}
+    sides = {"stock": comparison.stock, "ours": cast(Side, comparison.ours)}
     return {
-        "grid_id": job.grid_id,
-        "batch_id": job.batch_id,
+        "grid_id": comparison.job.grid_id,
+        "batch_id": comparison.job.batch_id,
         "differences": comparison.differences,
-        "exact": exact,
+        "exact": comparison.exact,
         **{who: {**side.line._asdict(), **side.usage} for who, side in sides.items()},
     }
 

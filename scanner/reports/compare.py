@@ -22,20 +22,12 @@ from scanner.passes.foresee import foresee, in_workers
 from scanner.passes.ledger import Key, key_of
 from scanner.passes.standings import Due
 from scanner.passes.survey import answers_for, survey
+from scanner.reports.tolerances import differs
 from scanner.site import Site
 from scanner.verdict import Request, Verdict, decide
 
 RESULT = "result"
-# A figure differs if it is off by more than this much, and by more than this share.
-_TOLERANCES = {
-    "wall_s": (2, 0.01),
-    "cpu_s": (2, 0.01),
-    "resident_kb": (1024, 0.05),
-    "virtual_kb": (1024, 0.05),
-    "cores": (0, 0),
-    "started_at": (60, 0),
-    "ended_at": (60, 0),
-}
+FIGURES = ("wall_s", "cpu_s", "resident_kb", "virtual_kb", "cores", "started_at", "ended_at")
 
 
 class Side(NamedTuple):
@@ -55,11 +47,8 @@ class Comparison(NamedTuple):
         if self.ours is None:
             return []
         found = [] if _says_the_same(self.stock.line, self.ours.line) else [RESULT]
-        for name, (amount, share) in _TOLERANCES.items():
-            theirs, ours = self.stock.usage.get(name) or 0, self.ours.usage.get(name)
-            if ours is not None and abs(ours - theirs) > max(amount, share * ours):
-                found.append(name)
-        return found
+        stock, ours = self.stock.usage, self.ours.usage
+        return found + [name for name in FIGURES if differs(name, stock.get(name), ours.get(name))]
 
 
 class _Finished(NamedTuple):
@@ -71,10 +60,10 @@ class _Finished(NamedTuple):
 
 class Comparer:
     def __init__(self, site: Site, since: float) -> None:
-        self.by_us = 0  # jobs that are passed over, because we finished them ourselves
+        self.finished_by_us = 0  # jobs that are passed over, because we finished them ourselves
         self._site, self._control, self._since = site, site.controls[0], since
         self._foreseen: dict[Key, Side] = {}
-        self._seen: set[Key] = set()
+        self._compared: set[Key] = set()
         self._has_asked = False
 
     def judge_ahead(self) -> None:
@@ -98,9 +87,9 @@ class Comparer:
         # At first it is asked even about nothing, so that a dead one does not pass for agreement.
         standings = answers_for(self._site, unjudged) if unjudged or not self._has_asked else {}
         self._has_asked = True
-        self._seen.update(key_of(each.job) for each in [*finished, *own])
+        self._compared.update(key_of(each.job) for each in [*finished, *own])
         self._since = max(self._since, started_at - CLOCK_SKEW_S)
-        self.by_us += len(own)
+        self.finished_by_us += len(own)
         comparisons = []
         for each in finished:
             stock = Side(each.line, accounted(each.diag.text))
@@ -112,15 +101,15 @@ class Comparer:
         return comparisons
 
     def _finished(self) -> Iterator[_Finished]:
-        untaken: dict[str, tuple[Job, JobFiles, ResultLine]] = {}
-        for state_dir in past_jobs.STATE_DIRS[:2]:
+        untaken: dict[str, _Finished] = {}
+        for state_dir in ("processing", "finished"):
             since = self._since if state_dir == "finished" else 0
             for files in past_jobs.files_in(self._control, state_dir, since):
                 state = past_jobs.state_in(files)
                 is_taken = state in past_jobs.PAST_BATCH_SYSTEM
                 at = past_jobs.written_at(files, "diag" if is_taken else "lrms_done") or 0
                 job = self._control.read_local(files) if at >= self._since else None
-                if job is None or key_of(job) in self._seen:
+                if job is None or key_of(job) in self._compared:
                     continue
                 if is_taken:
                     line = past_jobs.line_taken(files)
@@ -130,18 +119,15 @@ class Comparer:
                     yield _Finished(job, files, line, moved)
                 elif state in past_jobs.IN_BATCH_SYSTEM:
                     line = past_jobs.parse_line(past_jobs.read(files, "lrms_done"))
-                    untaken[job.grid_id] = (
-                        job._replace(cancelling=state == "CANCELING"),
-                        files,
-                        line,
-                    )
+                    job = job._replace(cancelling=state == "CANCELING")
+                    untaken[job.grid_id] = _Finished(job, files, line, session.SessionFile("", at))
         # A-REX is down or behind, so these diags are still beside the session directories.
-        dues = [Due(job, None) for job, *_ in untaken.values()]
+        dues = [Due(each.job, None) for each in untaken.values()]
         diags = in_workers(self._site, self._control, _read_diag, dues)
-        for grid_id, (job, files, line) in untaken.items():
-            still_there = past_jobs.state_in(files) in past_jobs.IN_BATCH_SYSTEM
+        for grid_id, each in untaken.items():
+            still_there = past_jobs.state_in(each.files) in past_jobs.IN_BATCH_SYSTEM
             if isinstance(diags[grid_id], session.SessionFile) and still_there:
-                yield _Finished(job, files, line, diags[grid_id])
+                yield each._replace(diag=diags[grid_id])
 
     def _in_hindsight(self, finished: _Finished, standing: Listed | Ending | None) -> Side | None:
         if isinstance(standing, Listed) and standing.state is not State.ENDING:
