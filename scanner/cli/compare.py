@@ -5,17 +5,17 @@ from __future__ import annotations
 import math
 import time
 from argparse import ArgumentParser, Namespace
-from collections import Counter
 from collections.abc import Iterator
 from typing import Any, cast
 
 from backends.base import BackendUnavailable
-from backends.commands import Command, Context, Report
+from backends.commands import Command, Context, Report, Table
 from backends.text import duration_argument, moment, some
+from scanner.cli.results_tables import hours
 from scanner.cli.tables import labelled
 from scanner.cli.times import FORMS, time_argument
 from scanner.passes.standings import no_answer
-from scanner.reports.compare import RESULT, Comparer, Comparison, Side
+from scanner.reports.compare import RESULT, Comparer, Comparison, Side, Totals
 from scanner.site import Site
 
 _MOST_SHOWN = 20
@@ -28,6 +28,12 @@ _TITLES = {
     "cores": "Cores",
     "started_at": "Start",
     "ended_at": "End",
+}
+_PUBLISHED = {
+    "wall_s": "Wall hours",
+    "core_s": "Core-hours",
+    "cpu_s": "CPU hours",
+    "nodes": "Node count",
 }
 
 
@@ -47,79 +53,91 @@ def _add_arguments(parser: ArgumentParser) -> None:
 
 def _run(args: Namespace, context: Context) -> Iterator[Report | bytes]:
     comparer = Comparer(cast(Site, context), args.since.instant)
-    totals = Counter[str]()
+    totals = Totals()
     if args.watch or args.duration:
         yield from _watch(comparer, totals, args)
         return
     try:
-        differing = _count(comparer.new_comparisons(), totals)
+        differing = totals.add(comparer.new_comparisons())
     except BackendUnavailable as error:
         raise BackendUnavailable(no_answer(error)) from None
-    listed = differing if args.all else differing[:_MOST_SHOWN]
-    shown = [*map(_text, listed), _totals_text(comparer, totals, args.since.words)]
+    notable = [each for each in differing if not each.is_memory_alone]
+    listed = differing if args.all else notable[:_MOST_SHOWN]
+    shown = [*map(_text, listed), *_totals_shown(comparer, totals, args.since.words, args.all)]
     if len(listed) < len(differing):
         shown.append(f"--all lists the other {len(differing) - len(listed)}.")
     yield Report({"jobs": list(map(_data, differing)), **_totals_data(comparer, totals)}, shown)
 
 
-def _watch(comparer: Comparer, totals: Counter[str], args: Namespace) -> Iterator[Report | bytes]:
+def _watch(comparer: Comparer, totals: Totals, args: Namespace) -> Iterator[Report | bytes]:
     """The differences as they appear, then the totals."""
     stop_at, status = time.monotonic() + (args.duration or math.inf), 0
     try:
         while True:
             try:
                 comparer.judge_ahead()
-                status, differing = 0, _count(comparer.new_comparisons(), totals)
+                status, differing = 0, totals.add(comparer.new_comparisons())
             except BackendUnavailable as error:
                 status, differing = 1, []
                 yield Report({"jobs": []}, warnings=[no_answer(error)])
             if differing:
-                yield Report({"jobs": list(map(_data, differing))}, list(map(_text, differing)))
-                if not args.form:
+                listed = [each for each in differing if args.all or not each.is_memory_alone]
+                yield Report({"jobs": list(map(_data, differing))}, map(_text, listed))
+                if listed and not args.form:
                     yield b"\n"
             if time.monotonic() >= stop_at:
                 break
             time.sleep(max(min(args.interval, stop_at - time.monotonic()), 0))
     except KeyboardInterrupt:
         pass
-    yield Report(
-        _totals_data(comparer, totals), [_totals_text(comparer, totals, "")], status=status
-    )
+    shown = _totals_shown(comparer, totals, "", args.all)
+    yield Report(_totals_data(comparer, totals), shown, status=status)
 
 
-def _count(comparisons: list[Comparison], totals: Counter[str]) -> list[Comparison]:
-    """Returns those that differ, first the ones whose result does."""
-    for each in comparisons:
-        totals.update(each.differences)
-        totals["compared" if each.ours else "without_record"] += 1
-        totals["differing"] += bool(each.differences)
-    differing = [each for each in comparisons if each.differences]
-    return sorted(
-        differing, key=lambda each: (RESULT not in each.differences, -each.job.accepted_at)
-    )
-
-
-def _totals_data(comparer: Comparer, totals: Counter[str]) -> dict[str, Any]:
+def _totals_data(comparer: Comparer, totals: Totals) -> dict[str, Any]:
     return {
-        **{key: totals[key] for key in ("compared", "differing", "without_record")},
+        "compared": totals.compared,
+        "differing": totals.differing,
+        "memory_alone": totals.memory_alone,
+        "without_record": totals.without_record,
         "finished_by_arcscan": comparer.finished_by_us,
-        "differences": {key: totals[key] for key in _TITLES},
+        "differences": {key: totals.differences[key] for key in _TITLES},
+        "published": {"stock": totals.stock, "ours": totals.ours},
+        "results": [{**change._asdict(), "jobs": jobs} for change, jobs in totals.changes.items()],
     }
 
 
-def _totals_text(comparer: Comparer, totals: Counter[str], period: str) -> str:
-    kinds = [f"{title.lower()} {totals[key]}" for key, title in _TITLES.items() if totals[key]]
-    kinds = [kind.replace("cpu", "CPU") for kind in kinds]
-    unjudged = totals["without_record"]
+def _totals_shown(
+    comparer: Comparer, totals: Totals, period: str, every: bool
+) -> Iterator[Table | str]:
+    counts = {title.lower(): totals.differences[key] for key, title in _TITLES.items()}
+    kinds = ", ".join(f"{title} {jobs}" for title, jobs in counts.items() if jobs)
+    unjudged, own, memory = totals.without_record, comparer.finished_by_us, totals.memory_alone
     no_record = f"{unjudged} that the batch system has no record of; --watch can judge such jobs"
-    return labelled(
+    yield labelled(
         [
-            ("Compared", f"{some(totals['compared'], 'job')} finished by stock {period}"),
-            ("Different", f"{totals['differing']}" + (f": {', '.join(kinds)}" if kinds else "")),
+            ("Compared", f"{some(totals.compared, 'job')} finished by stock {period}"),
+            ("Different", f"{totals.differing}" + (kinds and f": {kinds.replace('cpu', 'CPU')}")),
+            ("Memory", memory and f"{some(memory, 'job')} with no other difference"),
             ("Left out", unjudged and no_record),
-            ("Left out", comparer.finished_by_us and f"{comparer.finished_by_us} that arcscan finished itself"),
+            ("Left out", own and f"{own} that arcscan finished itself"),
         ]
     )
+    if changes := list(totals.changes.items()):
+        rows = [
+            [jobs, change.stock, change.ours + " (was a success)" * change.fails_a_success]
+            for change, jobs in (changes if every else changes[:_MOST_SHOWN])
+        ]
+        yield Table(["Jobs", "Stock's result", "Ours"], rows)
+    if totals.compared:
+        rows = [_moved(name, totals.stock[name], totals.ours[name]) for name in _PUBLISHED]
+        yield Table(["Published", "Stock", "Ours", "Change"], rows)
+
+
+def _moved(name: str, stock: float, ours: float) -> list[object]:
+    amounts = [f"{each:,.0f}" if name == "nodes" else hours(each) for each in (stock, ours)]
+    change = "0" if ours == stock else f"{ours / stock - 1:+.1%}" if stock else None
+    return [_PUBLISHED[name], *amounts, change]
 
 
 def _text(comparison: Comparison) -> str:

@@ -20,16 +20,19 @@ _BAR_WIDTH = 36
 _LONGEST_ID = 13
 
 
-def heading(selection: Selection, total: Group) -> str:
+def period_words(selection: Selection) -> str:
     ends = {"from": selection.since, "until": selection.until}
-    period = " ".join(f"{word} {local_time(at)}" for word, at in ends.items() if at is not None)
+    return " ".join(f"{word} {local_time(at)}" for word, at in ends.items() if at is not None)
+
+
+def heading(selection: Selection, total: Group) -> str:
     failed = f", of which {_failures(total)} failed" if total.jobs else ""
-    hours = f"{_hours(total.core_s)}, of which {_hours(total.core_s_lost)} lost"
+    used = f"{hours(total.core_s)}, of which {hours(total.core_s_lost)} lost"
     return labelled(
         [
-            ("Ended", period),
+            ("Ended", period_words(selection)),
             ("Jobs", f"{total.jobs:,}{failed}"),
-            ("Core-hours", total.jobs and hours),
+            ("Core-hours", total.jobs and used),
         ]
     )
 
@@ -72,15 +75,15 @@ def group_parts(keys: Sequence[str], summary: Summary, every: bool) -> Iterator[
             f"{group.jobs:,}",
             _percent(group.jobs / summary.total.jobs),
             f"{group.failed:,}",
-            _hours(group.core_s),
-            _hours(group.core_s_lost),
+            hours(group.core_s),
+            hours(group.core_s_lost),
             None if efficiency is None else _percent(efficiency),
             _fitted(_short_id(group.example, group.example_batch_id)),
             *(labels[key] for key in after),
         ]
 
     figures = ["Jobs", "Share", "Failed", "Core-h", "Lost", "CPU", "Example"]
-    yield Table([*map(_title, before), *figures, *map(_title, after)], map(cells, groups))
+    yield Table([*map(key_title, before), *figures, *map(key_title, after)], map(cells, groups))
     ids = (_short_id(each.example, each.example_batch_id) for each in groups)
     if cut := [each for each in ids if _fitted(each) != each]:
         yield "\n".join(["The examples in full:", *cut])
@@ -118,7 +121,7 @@ def key_label(key: str, value: Any) -> Any:
     return value[: len("2027-01-04T02:00")].replace("T", " ") if key == "hour" else value
 
 
-def _title(key: str) -> str:
+def key_title(key: str) -> str:
     return "VO" if key == "vo" else key.replace("_", " ").capitalize()
 
 
@@ -139,6 +142,6 @@ def _percent(share: float) -> str:
     return "<1%" if 0 < share < 0.005 else ">99%" if 0.995 <= share < 1 else f"{share:.0%}"
 
 
-def _hours(seconds: float) -> str:
-    hours = seconds / 3600
-    return "<0.01" if 0 < hours < 0.01 else f"{hours:,.{2 if 0 < hours < 10 else 0}f}"
+def hours(seconds: float) -> str:
+    count = seconds / 3600
+    return "<0.01" if 0 < count < 0.01 else f"{count:,.{2 if 0 < count < 10 else 0}f}"

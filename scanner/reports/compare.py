@@ -7,8 +7,10 @@ judged from the batch system's record and what the stock scanner has left of the
 
 from __future__ import annotations
 
+import re
 import time
-from collections.abc import Iterator, Mapping
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 from backends.base import CLOCK_SKEW_S, BackendUnavailable, Ending, Job, Listed, State
@@ -16,30 +18,49 @@ from backends.text import one_line
 from scanner.arc import diag, past_jobs, session
 from scanner.arc.control import JobFiles
 from scanner.arc.grami import read_grami, requested_cores, requested_limits
+from scanner.arc.identity import parse_identity
 from scanner.arc.past_jobs import ResultLine, accounted
 from scanner.passes.attempt import Attempt
 from scanner.passes.foresee import foresee, in_workers
 from scanner.passes.ledger import Key, key_of
 from scanner.passes.standings import Due
 from scanner.passes.survey import answers_for, survey
+from scanner.reports.results import without_particulars
 from scanner.reports.tolerances import differs
 from scanner.site import Site
 from scanner.verdict import Request, Verdict, decide
 
 RESULT = "result"
 FIGURES = ("wall_s", "cpu_s", "resident_kb", "virtual_kb", "cores", "started_at", "ended_at")
+PUBLISHED = ("wall_s", "core_s", "cpu_s", "nodes")
+_NODE_NAME = re.compile("^nodename=(.*)", re.IGNORECASE | re.MULTILINE)
 
 
 class Side(NamedTuple):
     line: ResultLine
-    usage: Mapping[str, float | None]
+    usage: Mapping[str, float | None]  # empty for a job that is still running
+
+    @property
+    def published(self) -> dict[str, float]:
+        figures = {name: self.usage.get(name) or 0 for name in PUBLISHED}
+        return {**figures, "core_s": figures["wall_s"] * (self.usage.get("cores") or 1)}
 
 
 class Comparison(NamedTuple):
     job: Job
     stock: Side
     ours: Side | None  # None if the batch system has no record to judge it by
-    exact: bool = False
+    exact: bool
+    success_code: int  # the user can choose it
+
+    @property
+    def fails_a_success(self) -> bool:
+        code = self.ours and self.ours.line.code
+        return self.stock.line.code == self.success_code and code not in (None, self.success_code)
+
+    @property
+    def is_memory_alone(self) -> bool:
+        return {"resident_kb", "virtual_kb"}.issuperset(self.differences)
 
     @property
     def differences(self) -> list[str]:
@@ -49,6 +70,58 @@ class Comparison(NamedTuple):
         found = [] if _says_the_same(self.stock.line, self.ours.line) else [RESULT]
         stock, ours = self.stock.usage, self.ours.usage
         return found + [name for name in FIGURES if differs(name, stock.get(name), ours.get(name))]
+
+
+class Change(NamedTuple):
+    """From the stock scanner's result to ours."""
+
+    stock: str
+    ours: str
+    fails_a_success: bool
+
+
+class Totals:
+    def __init__(self) -> None:
+        self.compared = self.without_record = self.differing = self.memory_alone = 0
+        self.differences: Counter[str] = Counter()
+        self.stock, self.ours = dict.fromkeys(PUBLISHED, 0.0), dict.fromkeys(PUBLISHED, 0.0)
+        self._changes: Counter[Change] = Counter()
+
+    def add(self, comparisons: Iterable[Comparison]) -> list[Comparison]:
+        """Returns those that differ, the gravest first."""
+        differing = []
+        for each in comparisons:
+            if each.ours is None:
+                self.without_record += 1
+                continue
+            self.compared += 1
+            if each.ours.usage:
+                for sums, side in (self.stock, each.stock), (self.ours, each.ours):
+                    for name, figure in side.published.items():
+                        sums[name] += figure
+            if differences := each.differences:
+                differing.append(each)
+                self.differences.update(differences)
+                self.memory_alone += each.is_memory_alone
+            if RESULT in differences:
+                stock, ours = (without_particulars(str(x.line)) for x in (each.stock, each.ours))
+                self._changes[Change(stock, ours, each.fails_a_success)] += 1
+        self.differing += len(differing)
+        return sorted(
+            differing,
+            key=lambda each: (
+                not each.fails_a_success,
+                RESULT not in each.differences,
+                -each.job.accepted_at,
+            ),
+        )
+
+    @property
+    def changes(self) -> dict[Change, int]:
+        """A success that becomes a failure comes first, and then the commonest."""
+        jobs = self._changes
+        order = sorted(jobs, key=lambda each: (not each.fails_a_success, -jobs[each]))
+        return {change: jobs[change] for change in order}
 
 
 class _Finished(NamedTuple):
@@ -92,12 +165,11 @@ class Comparer:
         self.finished_by_us += len(own)
         comparisons = []
         for each in finished:
-            stock = Side(each.line, accounted(each.diag.text))
-            if foreseen := self._foreseen.pop(key_of(each.job), None):
-                comparisons.append(Comparison(each.job, stock, foreseen, exact=True))
-            else:
-                ours = self._in_hindsight(each, standings[each.job.grid_id])
-                comparisons.append(Comparison(each.job, stock, ours))
+            foreseen = self._foreseen.pop(key_of(each.job), None)
+            ours = foreseen or self._in_hindsight(each, standings[each.job.grid_id])
+            stock = Side(each.line, _usage(each.diag.text))
+            code = parse_identity(past_jobs.read(each.files, "local").encode()).success_code
+            comparisons.append(Comparison(each.job, stock, ours, bool(foreseen), code))
         return comparisons
 
     def _finished(self) -> Iterator[_Finished]:
@@ -147,7 +219,12 @@ def _read_diag(_site: Site, attempt: Attempt) -> session.SessionFile:
 
 
 def _side(verdict: Verdict, diag_block: list[str]) -> Side:
-    return Side(ResultLine(verdict.code, verdict.message), accounted("\n".join(diag_block)))
+    return Side(ResultLine(verdict.code, verdict.message), _usage("\n".join(diag_block)))
+
+
+def _usage(diag_text: str) -> dict[str, float | None]:
+    """A-REX counts each distinct name as a node."""
+    return {**accounted(diag_text), "nodes": len(set(_NODE_NAME.findall(diag_text))) or 1}
 
 
 def _says_the_same(stock: ResultLine, ours: ResultLine) -> bool:

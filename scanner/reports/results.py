@@ -138,6 +138,10 @@ def reason(message: str, finding: str, refusal: str) -> str:
     return ": ".join(filter(None, [message, finding, refusal]))
 
 
+def without_particulars(message: str) -> str:
+    return _PARTICULARS.sub(_masked, message)
+
+
 def _periods(
     store: Store, selection: Selection, hourly: bool, progress: Callable[[float], None]
 ) -> Iterator[Period]:
@@ -158,7 +162,7 @@ def _value(key: str, part: Sum) -> Any:
     if key == "message":
         columns = part.columns
         text = reason(columns["message"], columns["finding"], columns["refusal"])
-        return _PARTICULARS.sub(_masked, text) or None
+        return without_particulars(text) or None
     if key == "host":
         return part.columns["hosts"].partition("\n")[0] or None
     (column,) = KEYS[key]

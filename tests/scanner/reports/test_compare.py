@@ -1,5 +1,6 @@
 import json
 import os
+import re
 
 import pytest
 
@@ -86,3 +87,40 @@ def test_watching_sees_the_figures_that_stock_is_about_to_overwrite(ce, monkeypa
     assert differences(found) == {"1": ["cpu_s"]} and found["jobs"][0]["exact"]
     assert (found["jobs"][0]["ours"]["cpu_s"], totals["compared"]) == (10, 1)
     assert ce.ask("compare")["jobs"] == []
+
+
+def test_the_totals_say_how_far_the_published_figures_move(ce):
+    wide = EXITED._replace(usage=EXITED.usage._replace(cores=4, wall_s=100))
+    by_stock(ce, ended(ce, 1, wide), "0", DIAG + "UserTime=0s\nnodename=node7\n")
+    by_stock(ce, ended(ce, 2), "0")
+    by_stock(ce, ended(ce, 3), "-1 Job was killed by Condor")
+    ce.listed["3"] = Listed(State.RUNNING)
+    assert ce.ask("compare")["published"] == {
+        "stock": {"wall_s": 20, "core_s": 20, "cpu_s": 6, "nodes": 3},
+        "ours": {"wall_s": 110, "core_s": 410, "cpu_s": 10, "nodes": 2},
+    }
+    assert re.search(r"Node count +3 +2 +-33.3%", ce.run("compare"))
+
+
+def test_results_are_grouped_and_a_success_that_would_fail_comes_first(ce):
+    for number in 1, 2:
+        over = OVER_WALL._replace(usage=EXITED.usage._replace(wall_s=100 * number))
+        by_stock(ce, ended(ce, number, over), "271 job killed: vmem")
+    by_stock(ce, ended(ce, 3, EXITED._replace(exit_code=3)), "0")
+    by_stock(ce, ended(ce, 4), "1 wrong")
+    answer = ce.ask("compare")
+    assert [tuple(each.values()) for each in answer["results"]] == [
+        ("0", "3 Job failed with exit code 3", True, 1),
+        ("271 job killed: vmem", "271 job killed: wall", False, 2),
+        ("1 wrong", "0", False, 1),
+    ]
+    assert answer["jobs"][0]["batch_id"] == "3"
+
+
+def test_differences_in_memory_alone_are_one_line(ce):
+    for number in 1, 2:
+        by_stock(ce, ended(ce, number), "0", DIAG + "MaxResidentMemory=0kB\n")
+    shown = ce.run("compare")
+    assert "2 jobs with no other difference" in shown and "Job 1" not in shown
+    assert "Job 1" in ce.run("compare", "--all")
+    assert differences(ce.ask("compare")) == {"1": ["resident_kb"], "2": ["resident_kb"]}
