@@ -25,6 +25,7 @@ COMMANDS = {
     "explain": "one job's state, verdict and evidence",
     "results": "list and sum past results: what failed, whose, and why",
     "nodes": "which hosts are failing jobs",
+    "accounting": "check A-REX's accounting against the batch system",
     "metrics": "the scanner's figures as Prometheus text",
     "completion": "print a shell's completion script",
 }

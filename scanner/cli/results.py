@@ -43,15 +43,15 @@ def _add_arguments(parser: ArgumentParser) -> None:
     several("--queue", type=one_line, help="jobs in these queues")
     several("--user", type=one_line, help="jobs of these local users, or with these subjects")
     several("--host", type=one_line, help="jobs that ran on these hosts")
-    several("--cause", type=partial(_names, CAUSES), help=f"any of {', '.join(CAUSES)}")
+    several("--cause", type=partial(names_among, CAUSES), help=f"any of {', '.join(CAUSES)}")
     add("--failed", action="store_true", help="every cause but success")
     keys = ", ".join(KEYS).replace("_", "-")
-    several("--by", metavar="KEY", type=partial(_names, KEYS), help=f"sum by any of {keys}")
+    several("--by", metavar="KEY", type=partial(names_among, KEYS), help=f"sum by any of {keys}")
     add("--all", action="store_true", help="show every job or group in the table")
     add("--csv", dest="form", action="store_const", const="csv", help="print CSV")
 
 
-def _names(known: Collection[str], text: str) -> list[str]:
+def names_among(known: Collection[str], text: str) -> list[str]:
     names = text.lower().replace("-", "_").replace(",", " ").split()
     if not names or not set(names) <= set(known):
         raise ArgumentTypeError(f"{text[:60]!r} is not one of {', '.join(known)}")
@@ -94,12 +94,12 @@ def _run(args: Namespace, context: Context) -> Iterator[Report | bytes]:
     # Not a Report, which --json would print.
     if store.problem:
         raise OSError(store.problem)
-    if gap := _gap_words(store, selection, begins_at):
+    if gap := gap_words(store, selection, begins_at):
         sys.stdout.flush()
         print(f"arcscan: {gap}", file=sys.stderr)
 
 
-def _gap_words(store: Store, selection: Selection, begins_at: float | None) -> str:
+def gap_words(store: Store, selection: Selection, begins_at: float | None) -> str:
     if begins_at is None:
         return f"{one_line(store.path)} has no results yet"
     asked_from = selection.until if selection.since is None else selection.since

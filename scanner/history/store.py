@@ -137,6 +137,11 @@ class Store:
         rest = f"AND {condition.sql} ORDER BY dated_at {way}, rowid {way}"
         return self._rows(kind, "results", rest, condition.values)
 
+    def of_jobs(self, kind: type[Row], grid_ids: Sequence[str]) -> Iterator[Row]:
+        """For up to 999 jobs, in the order written."""
+        rest = f"AND grid_id IN ({','.join('?' * len(grid_ids))}) ORDER BY +rowid"
+        return self._rows(kind, "results", rest, grid_ids)
+
     def added_after(self, kind: type[Row], rowid: int) -> Iterator[Row]:
         return self._rows(kind, "results", "AND rowid > ? ORDER BY rowid", [rowid])
 
