@@ -40,6 +40,14 @@ def files_in(control: ControlDir, state_dir: str, changed_since: float = 0) -> I
                     yield files
 
 
+def ids_beginning(control: ControlDir, prefix: str) -> Iterator[str]:
+    for state_dir in STATE_DIRS:
+        with suppress(FileNotFoundError):
+            for name in os.listdir(f"{control.path}/{state_dir}"):
+                if name.endswith(".status") and grid_id_of(name).startswith(prefix):
+                    yield grid_id_of(name)
+
+
 def state_in(files: JobFiles) -> str:
     return read_state(files).decode(errors="replace")
 
@@ -79,6 +87,11 @@ def line_taken(files: JobFiles) -> ResultLine:
         return ResultLine(None, failure.strip().partition("\n")[0])
     success = re.search(r"^argscode=(-?\d{1,10})$", local, re.MULTILINE)
     return ResultLine(int(success[1]) if success else 0)
+
+
+def is_lrms_error(failure: str) -> bool:
+    """Whether a line of A-REX's only repeats a result."""
+    return bool(_LRMS_ERROR.match(failure))
 
 
 def was_cancelled(line: ResultLine) -> bool:

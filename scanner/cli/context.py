@@ -18,9 +18,9 @@ class SiteContext(Site):
         files = control.find(job_id.rstrip("/").rpartition("/")[2])
         if files is None:
             from scanner.history.store import Store
-            from scanner.reports.explain import explain
+            from scanner.reports.job_names import find_grid_id
 
-            files = explain(self, Store(self), job_id).files
+            files = control.find(find_grid_id(self, Store(self), job_id))
         job = files and control.read_local(files)
         if not files or not job:
             raise ConfigError(f"no submitted job {job_id[:120]} in {control.path}")

@@ -4,25 +4,25 @@ from __future__ import annotations
 
 import gc
 import math
-import pwd
-import time
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
-from typing import cast
+from typing import Any, cast
 
-from backends.base import Limit, Listed, State, Usage
+from backends.base import Limit, Usage
 from backends.commands import Command, Context, Report, Table
-from backends.text import ago, moment, some, span
-from scanner.arc import past_jobs
+from backends.text import ago, moment, one_line, some
+from scanner.arc.outside_failures import Stage
 from scanner.cli.tables import labelled
 from scanner.history.rows import ResultRow
 from scanner.history.store import Store
-from scanner.passes.attempt import wait_left_s
-from scanner.passes.standings import ENDED, Awaiting, Due, Written, state_of, state_words
-from scanner.reports.daemons import is_resident
+from scanner.passes.standings import state_words
+from scanner.reports.error_output import ErrorOutput
 from scanner.reports.explain import Explanation, explain
+from scanner.reports.remarks import Remarks, Signal, remarks_on, signal_of
 from scanner.site import Site
 from scanner.verdict import Share, shares
+
+Lines = Iterator[tuple[str, object]]
 
 
 def _add_arguments(parser: ArgumentParser) -> None:
@@ -34,107 +34,109 @@ def _run(args: Namespace, context: Context) -> Iterator[Report]:
     site = cast(Site, context)
     store = Store(site)
     known = explain(site, store, args.id)
-    job, files, standing, outcome = known.job, known.files, known.standing, known.outcome
-    listed = standing if isinstance(standing, Listed) else None
-    is_held = listed and listed.state is State.HELD
-    batch_state = state_of(standing) if standing else outcome and ENDED
-    hold_reason = listed.reason if listed and is_held else outcome and outcome.hold_reason
-    failure = past_jobs.read(files, "failed").strip() if files else ""
-    used = outcome.used if outcome else Usage()
-    data = {
-        "grid_id": known.grid_id,
-        "batch_id": job.batch_id if job else outcome and outcome.batch_id,
-        "owner": job and _user_name(job.uid),
-        "session_dir": job and job.session_dir,
-        "errors_file": files and files.path("errors"),
-        "arex_state": known.arex_state or None,
-        "arex_failure": failure or None,
-        "batch_state": batch_state,
-        "batch_reason": (listed and listed.reason) or None,
-        "hold_reason": hold_reason or None,
-        "requested": known.limits._asdict(),
-        "used": {name: getattr(used, name) for name in known.limits._fields},
-        "result": outcome and {**outcome.data(), "written": known.is_written},
-        "next": _next(site, known) or None,
-    }
-
-    shown_state = batch_state and state_words(batch_state)
-    if listed and listed.reason and not is_held:
-        shown_state = f"{shown_state} ({listed.reason})"
-    head = [
-        ("Grid id", known.grid_id),
-        ("Batch id", data["batch_id"]),
-        ("Owner", data["owner"]),
-        ("A-REX", known.arex_state if files else "no longer has the job"),
-        ("", failure),
-        ("Batch system", shown_state),
-        ("Hold reason", hold_reason),
-        *(_verdict_lines(outcome, known.is_written) if outcome else []),
-        ("Next", data["next"]),
-    ]
-    shown: list[Table | str] = [labelled(head)]
-    rows = [_share_row(share) for share in shares(used, known.limits) if any(share[2:])]
-    if rows:
-        shown.append(Table(["Resource", "Requested", "Used", "Share"], rows, brief=True))
-    if files:
+    used = known.outcome.used if known.outcome else Usage()
+    data = _data(known, used)
+    shown: list[Table | str] = [labelled([*_identity_lines(known), *_state_lines(known)])]
+    if known.error_output:
+        shown.append(_error_text(known.error_output))
+    figures = [share for share in shares(used, known.limits) if share.allowed or share.used]
+    if figures:
+        columns = ["Resource", "Requested", "Used", "Share"]
+        shown.append(Table(columns, list(map(_share_row, figures)), brief=True))
+    if known.files:
         shown.append(labelled([("Session", data["session_dir"]), ("Errors", data["errors_file"])]))
     warnings = list(filter(None, [known.trouble, store.problem]))
     yield Report(data, shown, warnings, status=int(bool(known.trouble)))
 
 
-def _verdict_lines(outcome: ResultRow, is_written: bool) -> Iterator[tuple[str, object]]:
+def _data(known: Explanation, used: Usage) -> dict[str, Any]:
+    outcome, identity = known.outcome, known.identity
+    signal = signal_of(outcome) if outcome else None
+    texts = {
+        "grid_id": known.grid_id,
+        "batch_id": known.batch_id,
+        "owner": known.owner,
+        **{key: getattr(identity, key) for key in ("vo", "fqan", "subject", "queue", "name")},
+        "session_dir": known.job and known.job.session_dir,
+        "errors_file": known.files and known.files.path("errors"),
+        "arex_state": known.arex_state,
+        "arex_failure": known.arex_failure,
+        "batch_state": known.batch_state,
+        "batch_reason": known.batch_reason,
+        "hold_reason": known.hold_reason,
+        "refusal": outcome and outcome.refusal,
+        "next": known.next_step,
+    }
+    return {
+        **{key: text or None for key, text in texts.items()},
+        "hosts": known.hosts,
+        "started_at": known.started_at,
+        "signal": signal and signal._asdict(),
+        "error_output": known.error_output and known.error_output._asdict(),
+        "requested": known.limits._asdict(),
+        "used": {name: getattr(used, name) for name in known.limits._fields},
+        "result": outcome and {**outcome.data(), "written": known.is_written},
+    }
+
+
+def _identity_lines(known: Explanation) -> Lines:
+    identity = known.identity
+    yield "Grid id", known.grid_id
+    yield "Batch id", known.batch_id
+    yield "Name", identity.name
+    says_more = identity.fqan not in ("", f"/{identity.vo}")
+    yield "VO", f"{identity.vo} ({identity.fqan})" if says_more else identity.vo
+    yield "Subject", identity.subject
+    yield "Owner", known.owner
+    yield "Queue", identity.queue
+
+
+def _state_lines(known: Explanation) -> Lines:
+    outcome = known.outcome
+    remarks = remarks_on(outcome, known.arex_failure, known.hold_reason)
+    yield "A-REX", known.arex_state if known.files else "no longer has the job"
+    yield "", "; ".join(remarks.arex_failure)
+    state = state_words(known.batch_state)
+    has_reason = known.batch_reason not in ("", known.hold_reason)
+    state = f"{state} ({known.batch_reason})" if has_reason else state
+    yield "Batch system", remarks.batch_record or state
+    yield "Hold reason", remarks.hold_reason
+    if outcome:
+        yield from _result_lines(outcome, known.is_written, remarks)
+    cores = f", {some(outcome.cores, 'core')}" if outcome and outcome.cores else ""
+    yield "Runs on" if known.running else "Ran on", known.hosts and ", ".join(known.hosts) + cores
+    yield "Started", _when(known.started_at)
+    if outcome:
+        yield "Ended", _when(outcome.ended_at)
+        yield "Written", outcome.batch_id and _when(outcome.written_at)
+    yield "Next", known.next_step
+
+
+def _result_lines(outcome: ResultRow, is_written: bool, remarks: Remarks) -> Lines:
     yield "Result" if is_written else "Result to be", outcome.line
+    yield "Refusal" if outcome.cause == Stage.SUBMISSION.value else "Staging", outcome.refusal
+    yield "Signal", remarks.signal and _signal_words(remarks.signal)
     yield "Finding", outcome.finding
-    code = outcome.payload_code
-    evidence = [
-        outcome.batch_words and f"The batch system's record: {outcome.batch_words}",
-        "" if code is None else f"The job exited with {code}.",
-        *outcome.notes.splitlines(),
-    ]
+    code = remarks.payload_code
+    evidence = ["" if code is None else f"The job exited with {code}.", *outcome.notes.splitlines()]
     for number, text in enumerate(filter(None, evidence)):
         yield "" if number else "Evidence", text
-    hosts = ", ".join(outcome.hosts.splitlines())
-    yield "Ran on", hosts and hosts + (f", {some(outcome.cores, 'core')}" if outcome.cores else "")
-    times = {
-        "Started": outcome.started_at,
-        "Ended": outcome.ended_at,
-        "Written": outcome.written_at,
-    }
-    for label, instant in times.items():
-        yield label, instant and f"{moment(instant)}, {ago(instant)}"
 
 
-def _next(site: Site, known: Explanation) -> str:
-    """What the job is waiting for."""
-    job, standing, control, settings = known.job, known.standing, site.controls[0], site.settings
-    if (
-        job is None
-        or known.arex_state not in past_jobs.IN_BATCH_SYSTEM
-        or not (standing or known.outcome)
-    ):
-        return ""
-    if isinstance(standing, Listed):
-        if standing.state is not State.HELD:
-            return ""
-        since = known.memo.held_since or time.monotonic()
-        seen = f"Seen held for {span(time.monotonic() - since)}. "
-        if longest_s := settings.remove_held_after:
-            return f"{seen}The scanner removes it once it has been held for {span(longest_s)}."
-        return f"{seen}It stays until somebody releases or removes it."
-    if standing is None or isinstance(standing, Written):
-        return "A-REX has yet to take the result. If that lasts, run `arcscan doctor`."
-    if isinstance(standing, Due) and standing.obstacle:
-        left = span(wait_left_s(site, standing, standing.obstacle.trouble))
-        return f"It waits ({standing.obstacle}). In {left} it is finished from what is known."
-    if is_resident(control) is False:
-        return "A scanner's pass finishes it, but no resident one runs. Run `arcscan doctor`."
-    if isinstance(standing, Awaiting):
-        return (
-            f"It has left the queue, and has waited {span(standing.waited_s)} for its record. "
-            f"In {span(standing.left_s or 0)} it is finished from what is known."
-            + (standing.reason and f" Note: {standing.reason}.")
-        )
-    return "The next pass writes the result. If that lasts, the scanner's log says why."
+def _signal_words(signal: Signal) -> str:
+    words = f"{signal.name} ({signal.meaning})"
+    return f"{words}, going by the exit code: 128 + {signal.number}" if signal.exit_code else words
+
+
+def _when(instant: float | None) -> str:
+    return f"{moment(instant)}, {ago(instant)}" if instant else ""
+
+
+def _error_text(output: ErrorOutput) -> str:
+    path = one_line(output.path)
+    if output.problem:
+        return f"Its error output cannot be read: {path}: {one_line(output.problem)}"
+    return "\n  | ".join([f"The end of {path}", *output.lines])
 
 
 def _share_row(share: Share) -> list[object]:
@@ -142,13 +144,6 @@ def _share_row(share: Share) -> list[object]:
     figures = (share.allowed, share.used)
     cells = [None if each is None else f"{math.ceil(each / scale)} {unit}" for each in figures]
     return [share.title, *cells, f"{share.ratio:.0%}" if share.ratio else None]
-
-
-def _user_name(uid: int) -> str:
-    try:
-        return pwd.getpwuid(uid).pw_name
-    except KeyError:
-        return str(uid)
 
 
 COMMAND = Command("one job's state, verdict and evidence", _add_arguments, _run)

@@ -126,6 +126,12 @@ class Store:
         rest = "".join(f"AND {field} = ? " for field in equal_to) + "ORDER BY rowid DESC LIMIT ?"
         return list(self._rows(ResultRow, "results", rest, [*equal_to.values(), most]))
 
+    def ids_beginning(self, prefix: str, most: int) -> list[str]:
+        """Grid ids, found through their index."""
+        rest = "AND grid_id >= ? AND grid_id < ? GROUP BY grid_id LIMIT ?"
+        rows = self._rows(ResultRow, "results", rest, [prefix, f"{prefix}\U0010ffff", most])
+        return [row.grid_id for row in rows]
+
     def select(
         self, kind: type[Row], selection: Selection, latest_first: bool = False
     ) -> Iterator[Row]:
