@@ -114,8 +114,6 @@ def reading(path: str) -> Iterator[sqlite3.Connection | None]:
     escaped = "".join(f"%{byte:02x}" for byte in os.fsencode(path))
     # With mode=ro, SQLite would leave its side files behind.
     with closing(sqlite3.connect(f"file:{escaped}?mode=rw", _READER_WAIT_S, uri=True)) as database:
-        # SQLite sorts in this much memory before it uses a temporary file.
-        database.execute("PRAGMA cache_size = -16000")
         # So that the version holds for as long as we read.
         database.execute("BEGIN")
         version = _version(database)

@@ -13,7 +13,7 @@ from backends.base import ConfigError
 from scanner.history.selection import Selection
 from scanner.history.store import Store, Sum
 
-MOST_GROUPS = 100_000
+MOST_GROUPS = 75_000
 # For each key of --by, the store's columns that it comes from.
 KEYS = {
     "vo": ["vo"],
