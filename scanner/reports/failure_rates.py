@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import time
 from collections import Counter
+from itertools import islice
 from typing import NamedTuple
 
 from backends.base import Cause
@@ -15,10 +16,15 @@ from scanner.history.totals import NO_VO
 
 _HOUR_S = 3600
 _USUAL_FROM_S, _USUAL_UNTIL_S = 7 * 24 * _HOUR_S, 6 * _HOUR_S
+_ENOUGH_FOR_USUAL = 20_000
 _LEAST_FAILURES = 20
 _ABOVE_USUAL, _NEARLY_ALL = 0.3, 0.9
 # For a VO with few jobs: this many failures in this time, and no success.
 _LEAST_IN_A_ROW, _IN_A_ROW_S = 10, 6 * _HOUR_S
+
+
+class _Ended(NamedTuple):
+    cause: str
 
 
 class FailingVo(NamedTuple):
@@ -54,8 +60,7 @@ def failure_rates(store: Store) -> FailureRates:
     for vo, causes in longer.items():
         hour = recent.get(vo, Counter())
         if _failed(hour) >= _LEAST_FAILURES and _share(hour) > _ABOVE_USUAL:
-            before = Selection(now - _USUAL_FROM_S, now - _USUAL_UNTIL_S, vo=[vo])
-            usual = _share(past) if (past := _causes(store, before).get(vo)) else None
+            usual = _usual_share(store, vo)
             if _share(hour) > min(_NEARLY_ALL, 1 if usual is None else usual + _ABOVE_USUAL):
                 failing.append(_failing(vo, hour, _HOUR_S, usual))
                 continue
@@ -64,6 +69,13 @@ def failure_rates(store: Store) -> FailureRates:
     every = sum(recent.values(), Counter[str]())
     failing.sort(key=lambda each: -each.failed)
     return FailureRates(failing, sum(every.values()), _failed(every))
+
+
+def _usual_share(store: Store, vo: str) -> float | None:
+    week = Selection(time.time() - _USUAL_FROM_S, time.time() - _USUAL_UNTIL_S, vo=[vo])
+    latest = islice(store.select(_Ended, week, latest_first=True), _ENOUGH_FOR_USUAL)
+    causes = Counter(each.cause for each in latest if each.cause != Cause.CANCELLED.value)
+    return _share(causes) if causes else None
 
 
 def _causes(store: Store, selection: Selection) -> dict[str, Counter[str]]:
