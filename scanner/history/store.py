@@ -58,6 +58,13 @@ class Sum(NamedTuple):
     example_rank: float  # of two examples, the higher is the better
 
 
+class Tally(NamedTuple):
+    vo: str
+    cause: str
+    jobs: int
+    recent_jobs: int
+
+
 class Store:
     """It is open only during a call, so that no child inherits it and it may be removed.
 
@@ -157,6 +164,12 @@ class Store:
         rest = f"AND {condition.sql} GROUP BY {', '.join(columns) or 'site'}"
         for values in self._read(", ".join([*columns, _SUMS]), "results", rest, condition.values):
             yield Sum(dict(zip(columns, values)), *values[len(columns) :])
+
+    def tally(self, since: float, recent: float) -> Iterator[Tally]:
+        """Much quicker than sums()."""
+        columns = "vo, cause, count(*), sum(dated_at >= ?2)"
+        rest = "AND dated_at >= ?1 GROUP BY vo, cause"
+        return map(Tally._make, self._read(columns, "results", rest, [since, recent]))
 
     def _instant(
         self, column: str, table: str, rest: str = "", values: Sequence[object] = ()

@@ -5,9 +5,10 @@ from __future__ import annotations
 import os
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from enum import Enum
-from typing import NamedTuple
+from itertools import chain
+from typing import NamedTuple, cast
 
 from backends.base import Listed, State
 from backends.text import one_line, some, span
@@ -16,6 +17,7 @@ from scanner.passes.standings import Survey
 from scanner.reports.backlog import UNTAKEN_S, blockages, obstacles_in, untaken_results
 
 _HOUR_S, _DAY_S = 3600, 86400
+_FIRST_WAITING = 100
 # As in ArcscanJobsHeld.
 _LEAST_HELD, _HELD_SHARE = 10, 0.1
 
@@ -94,11 +96,34 @@ def _held(found: Survey) -> Iterator[Concern]:
 
 
 def _slow(found: Survey) -> Iterator[Concern]:
-    """A job that runs is left to the batch system's limits, which spares a look at most files."""
-    control, now = found.control, time.time()
+    """Most jobs run or wait, and a look at each one's file would cost as much as the survey.
+
+    One that runs is left to the batch system's limits. Those that wait are all looked at only if
+    one of the first to be submitted is overdue.
+    """
+    by_state: dict[State | None, list[str]] = defaultdict(list)
+    for name in found.control.status_names():
+        entry = found.listing.get(grid_id_of(name))
+        by_state[entry.state if isinstance(entry, Listed) else None].append(name)
+    by_state.pop(State.RUNNING, None)
+    yield from _unknown(found, map(grid_id_of, by_state.pop(State.UNKNOWN, ())))
+    waiting = by_state.pop(State.WAITING, [])
+    ids = [job.batch_id if (job := found.jobs.get(grid_id_of(name))) else "" for name in waiting]
+    first = set(sorted(sorted(ids), key=len)[:_FIRST_WAITING])
+    if _overdue(found, [name for name, each in zip(waiting, ids) if each in first]):
+        by_state[State.WAITING] = waiting
+    for state, grid_ids in sorted(_overdue(found, list(chain(*by_state.values()))).items()):
+        patience = _BY_AREX_STATE[state]
+        what = f"in A-REX's state {state} for over {span(patience.longest_s)}"
+        yield _concern(Kind.SLOW, found, sorted(grid_ids), what, patience.fix)
+
+
+def _overdue(found: Survey, status_names: list[str]) -> dict[str, list[str]]:
+    """Grid ids, by A-REX's state."""
+    now = time.time()
 
     def overdue_state(name: str) -> str:
-        files = JobFiles(f"{control.processing}/{name}", "")
+        files = JobFiles(f"{found.control.processing}/{name}", "")
         status = os.lstat(files.status)
         if now - status.st_mtime < _SHORTEST_PATIENCE_S or os.geteuid() not in (0, status.st_uid):
             return ""
@@ -106,23 +131,17 @@ def _slow(found: Survey) -> Iterator[Concern]:
         patience = _BY_AREX_STATE.get(state)
         return state if patience and now - status.st_mtime > patience.longest_s else ""
 
-    names, unknown = [], defaultdict(list)
-    for name in control.status_names():
-        entry = found.listing.get(grid_id := grid_id_of(name))
-        if isinstance(entry, Listed) and entry.state is State.UNKNOWN:
-            unknown[one_line(entry.reason, 100)].append(grid_id)
-        elif grid_id not in found.over and not (
-            isinstance(entry, Listed) and entry.state is State.RUNNING
-        ):
-            names.append(name)
-    slow = defaultdict(list)
-    for name, state in control.overlap.map(overdue_state, names).items():
-        if state and isinstance(state, str):
-            slow[state].append(grid_id_of(name))
-    for state, grid_ids in sorted(slow.items()):
-        patience = _BY_AREX_STATE[state]
-        what = f"in A-REX's state {state} for over {span(patience.longest_s)}"
-        yield _concern(Kind.SLOW, found, sorted(grid_ids), what, patience.fix)
-    for state, grid_ids in sorted(unknown.items()):
+    overdue = defaultdict(list)
+    for name, state in found.control.overlap.map(overdue_state, status_names).items():
+        if state and isinstance(state, str) and grid_id_of(name) not in found.over:
+            overdue[state].append(grid_id_of(name))
+    return overdue
+
+
+def _unknown(found: Survey, grid_ids: Iterable[str]) -> Iterator[Concern]:
+    by_word = defaultdict(list)
+    for grid_id in sorted(grid_ids):
+        by_word[one_line(cast(Listed, found.listing[grid_id]).reason, 100)].append(grid_id)
+    for word, alike in by_word.items():
         fix = "Ask the batch system what it means. They are kept for as long as it lists them."
-        yield _concern(Kind.SLOW, found, sorted(grid_ids), f"in the unknown state {state}", fix)
+        yield _concern(Kind.SLOW, found, alike, f"in the unknown state {word}", fix)

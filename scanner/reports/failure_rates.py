@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import time
-from collections import Counter
+from collections import Counter, defaultdict
 from itertools import islice
 from typing import NamedTuple
 
@@ -55,10 +55,15 @@ class FailureRates(NamedTuple):
 
 def failure_rates(store: Store) -> FailureRates:
     now = time.time()
-    recent, longer = (_causes(store, Selection(now - each)) for each in (_HOUR_S, _IN_A_ROW_S))
+    recent: dict[str, Counter[str]] = defaultdict(Counter)
+    longer: dict[str, Counter[str]] = defaultdict(Counter)
+    for each in store.tally(now - _IN_A_ROW_S, now - _HOUR_S):
+        # A job that was cancelled says nothing about the site.
+        if each.cause != Cause.CANCELLED.value:
+            longer[each.vo][each.cause], recent[each.vo][each.cause] = each.jobs, each.recent_jobs
     failing = []
     for vo, causes in longer.items():
-        hour = recent.get(vo, Counter())
+        hour = recent[vo]
         if _failed(hour) >= _LEAST_FAILURES and _share(hour) > _ABOVE_USUAL:
             usual = _usual_share(store, vo)
             if _share(hour) > min(_NEARLY_ALL, 1 if usual is None else usual + _ABOVE_USUAL):
@@ -76,15 +81,6 @@ def _usual_share(store: Store, vo: str) -> float | None:
     latest = islice(store.select(_Ended, week, latest_first=True), _ENOUGH_FOR_USUAL)
     causes = Counter(each.cause for each in latest if each.cause != Cause.CANCELLED.value)
     return _share(causes) if causes else None
-
-
-def _causes(store: Store, selection: Selection) -> dict[str, Counter[str]]:
-    """By VO. A job that was cancelled says nothing about the site."""
-    by_vo: dict[str, Counter[str]] = {}
-    for each in store.sums(selection, ["vo", "cause"]):
-        if each.columns["cause"] != Cause.CANCELLED.value:
-            by_vo.setdefault(each.columns["vo"], Counter())[each.columns["cause"]] = each.jobs
-    return by_vo
 
 
 def _failed(causes: Counter[str]) -> int:

@@ -87,6 +87,18 @@ def test_a_job_that_is_long_in_one_state(ce, state, listed, longest_s, words):
     assert f"Needs attention\n-  1 job in A-REX's state {words}" in ce.run("status")
 
 
+def test_all_that_have_waited_too_long_are_found_from_the_first_of_them(ce):
+    for number in range(1, 151):
+        job = ce.add(f"job{number:09}", str(number))
+        ce.listed[str(number)] = Listed(State.WAITING)
+        age(job.status, 8 * DAY if number <= 120 else 0)
+    ce.listed["150"] = Listed(State.UNKNOWN, "Zz")
+    assert list(attention(ce)) == [
+        "1 job in the unknown state Zz",
+        "120 jobs in A-REX's state INLRMS for over 7 d",
+    ]
+
+
 def test_without_the_records_the_counts_stay(ce, monkeypatch):
     monkeypatch.setattr(Scripted, "check_accounting", lambda self: "a file")
     ce.add("job000000001", "1"), ce.add("job000000002", "2")
