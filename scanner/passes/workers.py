@@ -22,7 +22,7 @@ MOST_AT_WORK = 32
 # Of children that are at work or hang. An owner can name any number of session roots.
 MOST_FOR_AN_OWNER, MOST_IN_A_ROOT, MOST_IN_ALL = 64, 96, 384
 # A call that takes this long, and three times as long as usual, no longer holds up the others.
-PATIENCE_S = 0.05
+PATIENCE_S = 0.1
 _IDLE_FOR_S = 2.0
 _TIME_TO_DIE_S = 2.0
 
@@ -33,7 +33,7 @@ class Hang(NamedTuple):
 
 class _Reply(NamedTuple):
     value: Any
-    wall_s: float
+    wall_s: float  # without waits for a core
     cpu_s: float
 
 
@@ -78,12 +78,12 @@ class _Worker:
         with open(their_input, "rb") as requests, open(their_output, "wb") as replies:
             while True:
                 request, self.activity.avoided = pickle.load(requests)
-                wall, cpu = time.monotonic(), time.process_time()
+                wall, cpu = _time_without_queueing(), time.process_time()
                 try:
                     value = serve(request)
                 except Exception as error:
                     value = error
-                reply = _Reply(value, time.monotonic() - wall, time.process_time() - cpu)
+                reply = _Reply(value, _time_without_queueing() - wall, time.process_time() - cpu)
                 replies.write(pickle.dumps(reply))
                 replies.flush()
 
@@ -177,7 +177,7 @@ class Workers:
         self._recent.append(reply._replace(value=None))
         wall_s = sum(each.wall_s for each in self._recent)
         cpu_s = sum(each.cpu_s for each in self._recent) or wall_s or 1
-        # Enough to keep half a core busy. More would count their waits for a core as latency.
+        # Enough to keep half a core busy. Each more costs some 10 MB beside a large scanner.
         self._width = max(min(round(wall_s / cpu_s / 2), MOST_AT_WORK), 1)
         self._patience_s = max(3 * wall_s / len(self._recent), PATIENCE_S)
         return reply.value
@@ -188,6 +188,16 @@ class Workers:
         left = process.not_gone()
         for pid in _killed.keys() - left:
             del _killed[pid]
+
+
+def _time_without_queueing() -> float:
+    """A clock that stands while we wait for a core, which more workers would only make worse."""
+    try:
+        with open("/proc/self/schedstat", "rb", buffering=0) as file:
+            _, queued_ns, _ = file.read(100).split()
+    except OSError:  # not every kernel keeps it
+        queued_ns = b"0"
+    return time.monotonic() - int(queued_ns) / 1e9
 
 
 def _reach_a_limit(others: Sequence[Job], job: Job) -> bool:

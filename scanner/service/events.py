@@ -26,7 +26,7 @@ _MOST_UNMATCHED = 2000
 # A-REX marks a job CANCELING before it has the batch system delete it.
 _PASSES_AFTER_A_CANCEL_S = 1, 4, 15
 # Each queued ending holds its whole record, so the rest of a mass ending stays unread.
-_BATCH, _MOST_QUEUED = 200, 5000
+_BATCH, _MOST_QUEUED = 200, 1000
 _PAUSE_S = 0.05
 
 

@@ -58,7 +58,7 @@ def test_calls_that_wait_get_many_workers_which_go_when_they_are_idle(pool, cloc
 
 
 def test_calls_that_do_not_wait_get_one(pool, monkeypatch):
-    monkeypatch.setattr(time, "monotonic", time.process_time)  # as on an idle machine
+    monkeypatch.setattr(workers, "PATIENCE_S", 60)
     assert len(set(replies(pool, ["compute"] * 20))) == 1
 
 
