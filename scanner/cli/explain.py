@@ -97,9 +97,8 @@ def _state_lines(known: Explanation) -> Lines:
     yield "A-REX", known.arex_state if known.files else "no longer has the job"
     yield "", "; ".join(remarks.arex_failure)
     state = state_words(known.batch_state)
-    has_reason = known.batch_reason not in ("", known.hold_reason)
-    state = f"{state} ({known.batch_reason})" if has_reason else state
-    yield "Batch system", remarks.batch_record or state
+    detail = remarks.batch_record or ("" if known.hold_reason else known.batch_reason)
+    yield "Batch system", f"{state} ({detail})" if detail else state
     yield "Hold reason", remarks.hold_reason
     if outcome:
         yield from _result_lines(outcome, known.is_written, remarks)

@@ -10,7 +10,7 @@ from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 from typing import Any, cast
 
-from backends.base import Job
+from backends.base import BackendUnavailable, Job
 from backends.commands import Command, Context, Report, Table
 from backends.text import ago, duration_argument, some, span
 from scanner.cli.tables import labelled
@@ -19,10 +19,11 @@ from scanner.history.totals import LastPass
 from scanner.passes.standings import STATES, Awaiting, no_records, state_words
 from scanner.reports.backlog import untaken_results
 from scanner.reports.checks import FAILED
-from scanner.reports.concerns import Concern, concerns_in
+from scanner.reports.concerns import Concern, concerns_in, orphan_concerns
 from scanner.reports.daemon_checks import arex_check, own_troubles
 from scanner.reports.daemons import is_resident
 from scanner.reports.failure_rates import failure_rates
+from scanner.reports.orphans import find_orphans
 from scanner.reports.status import HoldGroup, current_survey, group_holds
 from scanner.site import Site
 
@@ -63,9 +64,15 @@ def _reports(site: Site, interval_s: float) -> Iterator[Report]:
 
 def report(site: Site) -> Report:
     control, store = site.controls[0], Store(site)
+    site.backend.notes_others = True
     found, resident = current_survey(site), is_resident(control)
     counts = None if found.outage else {**dict.fromkeys(STATES, 0), **found.counts()}
     holds, concerns = group_holds(found.held()), concerns_in(found)
+    unanswered = ""
+    try:
+        concerns += [] if found.outage else orphan_concerns(find_orphans(site))
+    except BackendUnavailable as error:
+        unanswered = f"cannot look for orphans: {error}"
     waiting = sorted(found.of_kind(Awaiting), key=lambda each: -each.waited_s)
     last_pass, recent = store.last_pass(), store.newest(_MOST_SHOWN)
     # This survey may have needed no record, while the scanner knows that they are away.
@@ -122,19 +129,19 @@ def report(site: Site) -> Report:
         results = [[ago(each.written_at or 0), each.batch_id, each.line] for each in recent]
         shown.append(Table(["When", "Job", "Result"], results, "Recent results", brief=True))
     outage = found.complaint or (records_outage and no_records(records_outage))
-    warnings = list(filter(None, [outage, store.problem]))
+    warnings = list(filter(None, [outage, unanswered, store.problem]))
     return Report(data, shown, warnings, status=int(bool(outage)))
 
 
 def _concern_data(concern: Concern) -> dict[str, Any]:
-    jobs = [{"grid_id": key, "batch_id": each or None} for key, each in concern.jobs.items()]
+    jobs = [{"grid_id": job.grid_id, "batch_id": job.batch_id or None} for job in concern.jobs]
     return {**concern._asdict(), "kind": concern.kind.value, "jobs": jobs}
 
 
 def _attention_text(concerns: list[Concern]) -> str:
     lines = []
     for each in concerns[:_MOST_SHOWN]:
-        ids = _some_ids([batch_id or grid_id for grid_id, batch_id in each.jobs.items()])
+        ids = _some_ids([job.batch_id or job.grid_id for job in each.jobs])
         lines += [("-", f"{each.detail} {ids}"), ("", f"Fix: {each.fix}")]
     if rest := concerns[_MOST_SHOWN:]:
         lines.append(("-", f"{len(rest)} more, which --json lists"))

@@ -13,6 +13,7 @@ from typing import NamedTuple, cast
 from backends.base import Listed, State
 from backends.text import one_line, some, span
 from scanner.arc.control import JobFiles, grid_id_of, read_state
+from scanner.passes.ledger import Key
 from scanner.passes.standings import Survey
 from scanner.reports.backlog import UNTAKEN_S, blockages, obstacles_in, untaken_results
 
@@ -27,14 +28,15 @@ class Kind(Enum):
     BLOCKED = "cannot_be_finished"
     HELD = "many_held"
     SLOW = "long_in_one_state"
+    LOST_CANCEL = "lost_cancel"
+    ORPHAN = "orphan"
 
 
 class Concern(NamedTuple):
     kind: Kind
     detail: str
     fix: str
-    # By grid id, the batch id, which is empty for a job that the survey has not read.
-    jobs: dict[str, str]
+    jobs: list[Key]  # the batch id is empty for a job that the survey has not read
 
 
 class _Patience(NamedTuple):
@@ -56,11 +58,17 @@ _SHORTEST_PATIENCE_S = min(each.longest_s for each in _BY_AREX_STATE.values())
 def concerns_in(found: Survey) -> list[Concern]:
     if found.outage:
         return []
-    return [*_blocked(found), *_untaken(found), *_held(found), *_slow(found)]
+    return [*_blocked(found), *_untaken(found), *_lost_cancels(found), *_held(found), *_slow(found)]
+
+
+def orphan_concerns(orphans: list[Key]) -> list[Concern]:
+    what = f"{some(len(orphans), 'job')} in the batch system that A-REX no longer tracks"
+    fix = "Nobody will collect their output. Remove them in the batch system, or let them end."
+    return [Concern(Kind.ORPHAN, what, fix, orphans)] if orphans else []
 
 
 def _concern(kind: Kind, found: Survey, grid_ids: list[str], what: str, fix: str) -> Concern:
-    jobs = {each: job.batch_id if (job := found.jobs.get(each)) else "" for each in grid_ids}
+    jobs = [Key(each, job.batch_id if (job := found.jobs.get(each)) else "") for each in grid_ids]
     return Concern(kind, f"{some(len(jobs), 'job')} {what}", fix, jobs)
 
 
@@ -72,7 +80,7 @@ def _blocked(found: Survey) -> Iterator[Concern]:
         yield _concern(Kind.BLOCKED, found, each.grid_ids, what, fix)
     if problem := found.ledger.problem:
         what = f"jobs without a record cannot be finished: {problem}"
-        yield Concern(Kind.BLOCKED, what, "Repair the file, or remove it.", {})
+        yield Concern(Kind.BLOCKED, what, "Repair the file, or remove it.", [])
 
 
 def _untaken(found: Survey) -> Iterator[Concern]:
@@ -86,6 +94,14 @@ def _untaken(found: Survey) -> Iterator[Concern]:
         )
         fix = "Look in A-REX's log. If it has stopped or hangs: systemctl restart arc-arex"
         yield _concern(Kind.UNTAKEN, found, late, what, fix)
+
+
+def _lost_cancels(found: Survey) -> Iterator[Concern]:
+    if lost := found.lost_cancels:
+        longest = span(max(each.cancelling_s for each in lost))
+        what = f"still in the batch system, though A-REX cancelled up to {longest} ago"
+        fix = "The scanner cancels again. If this lasts, its log says why; remove them by hand."
+        yield _concern(Kind.LOST_CANCEL, found, [each.job.grid_id for each in lost], what, fix)
 
 
 def _held(found: Survey) -> Iterator[Concern]:
@@ -132,8 +148,9 @@ def _overdue(found: Survey, status_names: list[str]) -> dict[str, list[str]]:
         return state if patience and now - status.st_mtime > patience.longest_s else ""
 
     overdue = defaultdict(list)
+    told_elsewhere = {*found.over, *(each.job.grid_id for each in found.lost_cancels)}
     for name, state in found.control.overlap.map(overdue_state, status_names).items():
-        if state and isinstance(state, str) and grid_id_of(name) not in found.over:
+        if state and isinstance(state, str) and grid_id_of(name) not in told_elsewhere:
             overdue[state].append(grid_id_of(name))
     return overdue
 

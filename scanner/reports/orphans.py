@@ -6,23 +6,17 @@ import os
 import pwd
 from collections.abc import Collection
 from contextlib import suppress
-from typing import NamedTuple
 
 from backends import process
 from backends.base import BackendUnavailable, Describes, Description
 from backends.text import one_line
 from scanner.arc import past_jobs
 from scanner.arc.control import ControlDir
+from scanner.passes.ledger import Key
 from scanner.site import Site
 
 
-class Orphan(NamedTuple):
-    batch_id: str
-    grid_id: str  # the name of its session directory
-    arex_state: str  # empty if A-REX has forgotten the job
-
-
-def find_orphans(site: Site) -> list[Orphan]:
+def find_orphans(site: Site) -> list[Key]:
     """Follows a survey that was made with the backend's `notes_others` set.
 
     Raises BackendUnavailable.
@@ -46,11 +40,11 @@ def find_orphans(site: Site) -> list[Orphan]:
     return [found[each] for each in sorted(still_there, key=lambda each: (len(each), each))]
 
 
-def _orphan(control: ControlDir, batch_id: str, grid_id: str, is_from_here: bool) -> Orphan | None:
+def _orphan(control: ControlDir, batch_id: str, grid_id: str, is_from_here: bool) -> Key | None:
     # Twice, since a restart moves the status file between the directories that are searched.
     files = control.find(grid_id) or control.find(grid_id)
     if files is None:
-        return Orphan(batch_id, one_line(grid_id, 100), "") if is_from_here else None
+        return Key(one_line(grid_id, 100), batch_id) if is_from_here else None
     state, job = past_jobs.state_in(files), control.read_local(files)
     is_its_id = job is not None and job.batch_id == batch_id
     if state in past_jobs.PAST_BATCH_SYSTEM:
@@ -60,7 +54,7 @@ def _orphan(control: ControlDir, batch_id: str, grid_id: str, is_from_here: bool
         is_orphan = (
             state in past_jobs.IN_BATCH_SYSTEM and bool(job) and not is_its_id and is_from_here
         )
-    return Orphan(batch_id, grid_id, state) if is_orphan else None
+    return Key(grid_id, batch_id) if is_orphan else None
 
 
 def _session_roots(site: Site) -> set[str]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from signal import Signals, strsignal
 from typing import NamedTuple
 
+from backends.base import Cause
 from scanner.arc.outside_failures import Stage
 from scanner.arc.past_jobs import is_lrms_error
 from scanner.history.rows import ResultRow
@@ -54,7 +55,9 @@ def remarks_on(outcome: ResultRow | None, arex_failure: str, hold_reason: str) -
 def _batch_record(outcome: ResultRow) -> str:
     cause, _, words = outcome.batch_words.partition(": ")
     cause = cause.removesuffix(f", signal {outcome.signal}").removesuffix(f", code {outcome.code}")
-    return f"{cause}: {words}" if words not in outcome.line else cause
+    if words not in outcome.line:
+        return f"{cause}: {words}"
+    return "" if words or cause == Cause.EXITED.value else cause
 
 
 def _signal(number: int, exit_code: int | None = None) -> Signal | None:

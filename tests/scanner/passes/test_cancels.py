@@ -62,6 +62,13 @@ def test_no_other_job_is_asked_about(ce, job, clock):
     assert (ce.scan(), ce.cancelled, ce.described_ids) == (0, [], [])
 
 
+def test_status_names_it_once_and_cancels_nothing(ce, job, clock):
+    clock(7200)
+    (concern,) = ce.ask("status")["attention"]
+    assert (concern["kind"], concern["jobs"]) == ("lost_cancel", [{"grid_id": ID, "batch_id": "1"}])
+    assert "cancels it again" in ce.ask("explain", ID)["next"] and ce.cancelled == []
+
+
 def test_a_dry_run_says_it_and_does_nothing(ce, job, clock, capfd):
     clock(601)
     before = ce.files()

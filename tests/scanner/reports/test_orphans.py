@@ -3,9 +3,7 @@ import pwd
 
 import pytest
 
-from scanner.passes.survey import survey
-from scanner.reports.orphans import Orphan, find_orphans
-from scanner.site import Site
+from backends.base import BackendUnavailable
 from tests.scripted import Scripted
 
 ID = "abcdefghi123"
@@ -14,10 +12,8 @@ ID = "abcdefghi123"
 def orphans(ce, *roots):
     lines = "".join(f"sessiondir = {root}\n" for root in roots or [ce.sessions])
     ce.config.write_text(ce.config.read_text() + lines)
-    site = Site(str(ce.config))
-    site.backend.notes_others = True
-    survey(site, site.controls)
-    return find_orphans(site)
+    concerns = [each for each in ce.ask("status")["attention"] if each["kind"] == "orphan"]
+    return {job["batch_id"]: job["grid_id"] for each in concerns for job in each["jobs"]}
 
 
 def move(ce, job, state_dir):
@@ -27,9 +23,9 @@ def move(ce, job, state_dir):
 
 def test_only_jobs_that_are_not_tracked_are_asked_about(ce):
     ce.runs("1", ce.add(ID, "1").session)
-    assert (orphans(ce), ce.described_ids) == ([], [])
+    assert (orphans(ce), ce.described_ids) == ({}, [])
     ce.runs("2", "/home/somebody")
-    assert (orphans(ce), ce.described_ids) == ([], [["2"]])
+    assert (orphans(ce), ce.described_ids) == ({}, [["2"]])
 
 
 @pytest.mark.parametrize("ce", [6, 7], indirect=True)
@@ -41,11 +37,8 @@ def test_a_job_that_arex_has_finished_forgotten_or_submitted_again(ce):
     twice = ce.add("zyxwvutsr987", "12")
     ce.runs("11", twice.session)
     ce.runs("12", twice.session)
-    assert orphans(ce) == [
-        Orphan("9", ID, "FINISHED"),
-        Orphan("10", "forgotten", ""),
-        Orphan("11", twice.id, "INLRMS"),
-    ]
+    assert orphans(ce) == {"9": ID, "10": "forgotten", "11": twice.id}
+    assert "3 jobs in the batch system that A-REX no longer tracks [9, 10, 11]" in ce.run("status")
     assert (ce.scan(), ce.cancelled, len(ce.listed)) == (0, [], 4)
 
 
@@ -63,21 +56,21 @@ def test_a_job_that_arex_is_busy_with_is_none(ce, state, local_id, state_dir):
     job = ce.add(ID, local_id, state=state)
     move(ce, job, state_dir)
     ce.runs("1", job.session)
-    assert orphans(ce) == []
+    assert orphans(ce) == {}
 
 
 def test_a_job_that_ends_meanwhile_is_none(ce, monkeypatch):
     ce.runs("1", ce.sessions / ID)
     answers = [ce.descriptions, {}]
     monkeypatch.setattr(Scripted, "describe_jobs", lambda *_: answers.pop(0))
-    assert (orphans(ce), answers) == ([], [])
+    assert (orphans(ce), answers) == ({}, [])
 
 
 def test_another_ces_jobs_are_none(ce):
     ce.runs("1", f"{ce.sessions}2/{ID}")
     ce.runs("2", f"{ce.sessions}/ce2/{ID}")
     ce.runs("3", ce.sessions / ID, submit_host="ce2.example.org")
-    assert orphans(ce) == []
+    assert orphans(ce) == {}
 
 
 def test_every_form_of_session_root(ce):
@@ -86,4 +79,13 @@ def test_every_form_of_session_root(ce):
     for number, root in enumerate(["/old one", ce.sessions, f"{home}/.jobs", "/elsewhere"]):
         ce.runs(str(number), f"{root}/{ID}")
     found = orphans(ce, "/old one/ drain", ce.root / "link", "*")
-    assert [each.batch_id for each in found] == ["0", "1", "2"]
+    assert list(found) == ["0", "1", "2"]
+
+
+def test_a_failed_search_leaves_the_rest_of_status(ce, monkeypatch):
+    def fail(*_):
+        raise BackendUnavailable("too busy")
+
+    ce.runs("1", ce.sessions / ID)
+    monkeypatch.setattr(Scripted, "describe_jobs", fail)
+    assert orphans(ce) == {} and "cannot look for orphans: too busy" in ce.complaint
