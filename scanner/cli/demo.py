@@ -8,25 +8,24 @@ import subprocess
 import tempfile
 import time
 from argparse import Namespace
-from collections.abc import Iterator
-from contextlib import ExitStack, closing, suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, suppress
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
+from backends.base import Ending, Job, NoRecord, Usage
 from backends.commands import Command, Context, Report, Table
+from backends.fork.backend import ForkBackend
 from scanner.arc.times import format_time
+from scanner.cli.context import SiteContext
+from scanner.cli.main import command_parser, find_command
 from scanner.log import Log
-from scanner.passes.apply import apply
-from scanner.passes.finisher import Finisher
-from scanner.passes.observer import Observers
-from scanner.passes.survey import survey
-from scanner.site import Site
+from scanner.service.scanner import scan_once
 
 # As ARC's does, it runs the payload and records what it saw. Told to stop, it has no exit code.
 _WRAPPER = """
 diag=$PWD.diag start=$(date +%s)
 measure() { echo "WallTime=$(($(date +%s) - start))s" >>"$diag"; }
-echo "nodename=$(uname -n)" >>"$diag"
 trap 'measure; exit' TERM
 sh -c "$1" & wait $!
 code=$?; measure; echo "exitcode=$code" >>"$diag"
@@ -41,6 +40,7 @@ class _DemoJob(NamedTuple):
     wall_limit_s: int = 3600
     ended_by: signal.Signals | None = None
     ends: bool = True
+    host: str = "node1"  # all really run here
 
 
 _JOBS = [
@@ -50,6 +50,21 @@ _JOBS = [
     _DemoJob("crashes", "killed by SIGKILL", "sleep 60", ended_by=signal.SIGKILL),
     _DemoJob("runs", "still running", "sleep 60", ends=False),
 ]
+# So that `results` and `nodes` have something to say.
+_MORE_JOBS = [
+    *(_DemoJob(f"fine{number}", "", "sleep 1") for number in range(20)),
+    *(_DemoJob(f"eaten{number}", "", "exit 127", host="node2") for number in range(10)),
+]
+_QUESTIONS = [["results", "--by", "cause", "host"], ["nodes"]]
+
+
+class _TwoHosts(ForkBackend):
+    def accounting(self, jobs: Sequence[Job]) -> Mapping[str, Ending | NoRecord]:
+        hosts = {job.grid_id: job.host for job in _JOBS + _MORE_JOBS}
+        return {
+            grid_id: cast(Ending, ending)._replace(usage=Usage(hosts=(hosts[grid_id],)))
+            for grid_id, ending in super().accounting(jobs).items()
+        }
 
 
 class _Silence(Log):
@@ -64,21 +79,31 @@ def _demo(_args: Namespace, _context: Context) -> Iterator[Report]:
         (root / "arc.conf").write_text(
             f"[lrms]\nlrms = fork\n[arex]\ncontroldir = {root}/control\n"
         )
-        processes = [_submit(root, job, stack) for job in _JOBS]
+        (root / "arcscan.conf").write_text(f"state_dir = {root}/state\n")
+        jobs = _JOBS + _MORE_JOBS
+        processes = [_submit(root, job, stack) for job in jobs]
         time.sleep(_WALL_LIMIT_S + 0.2)
-        for job, process in zip(_JOBS, processes):
+        for job, process in zip(jobs, processes):
             if job.ended_by:
                 os.killpg(process.pid, job.ended_by)
             if job.ends:
                 process.wait()
-        _scan(Site(str(root / "arc.conf"), os.devnull))
+        site = SiteContext(str(root / "arc.conf"), str(root / "arcscan.conf"))
+        site.backend = _TwoHosts({})
+        scan_once(site, _Silence("demo"))
+        answers = [part for words in _QUESTIONS for part in _answer(site, words)]
         results = {job.grid_id: _result(root, job) for job in _JOBS}
         diag = (root / "session/overruns.diag").read_text()
     rows = [(job.grid_id, job.what_happens, results[job.grid_id] or "(none yet)") for job in _JOBS]
     table = Table(["Job", "What happened", "lrms_done"], rows, "Five local jobs, after one pass:")
     yield Report(
         {"results": results, "diag": diag.splitlines()},
-        [table, f"The diag of `overruns`, from which A-REX takes the accounting:\n{diag}"],
+        [
+            table,
+            f"The diag of `overruns`, from which A-REX takes the accounting:\n{diag}",
+            f"With {len(_MORE_JOBS)} more jobs, which pretend to run on two hosts:",
+            *answers,
+        ],
     )
 
 
@@ -115,13 +140,11 @@ def _stop(process: subprocess.Popen[bytes]) -> None:
         process.wait()
 
 
-def _scan(site: Site) -> None:
-    """With no observers, so that the site's own record of results is not touched."""
-    log = _Silence("demo")
-    with closing(Finisher(site, log, Observers([], log))) as finisher:
-        apply(site, survey(site, site.controls), finisher, log)
-        finisher.dispatcher.finish()
-    finisher.release_locks()
+def _answer(site: SiteContext, words: list[str]) -> Iterator[Table | str]:
+    program, command, rest = find_command(words)
+    yield f"$ arcscan {' '.join(words)}"
+    for report in command.run(command_parser(program, command).parse_args(rest), site):
+        yield from report.shown if isinstance(report, Report) else ()
 
 
 def _result(root: Path, job: _DemoJob) -> str | None:

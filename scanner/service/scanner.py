@@ -63,9 +63,9 @@ class Scanner:
             self.finisher.release_locks()
 
 
-def scan_once(site: Site) -> bool:
+def scan_once(site: Site, log: Log | None = None) -> bool:
     """Returns whether it was free of outages, and no fault has left a job unfinished."""
-    with closing(Scanner(site, resident=False)) as scanner:
+    with closing(Scanner(site, resident=False, log=log)) as scanner:
         surveys = scanner.full_pass(site.controls)
         scanner.work(0)
         scanner.finisher.dispatcher.finish()
