@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Collection, Mapping
-from contextlib import suppress
 from typing import NamedTuple
 
 from backends.base import Backend, ConfigError, Job
@@ -131,15 +130,16 @@ class ControlDir:
         return self.cancelling_since(grid_id) is not None
 
     def cancelling_since(self, grid_id: str) -> float | None:
-        files = self.find(grid_id, _STATE_DIRS[:1])
-        if files and _IS_CANCELLING.get(read_state(files)):
-            with suppress(FileNotFoundError):
-                return os.lstat(files.status).st_mtime
+        for name in _status_names_of(grid_id):
+            files = JobFiles(f"{self.processing}/{name}", "")
+            if status := _lstat(files.status):
+                is_cancelling = may_be_cancelling(status) and _IS_CANCELLING.get(read_state(files))
+                return status.st_mtime if is_cancelling else None
         return None
 
     def find(self, grid_id: str, state_dirs: tuple[str, ...] = _STATE_DIRS) -> JobFiles | None:
         """A job's files, whatever its state. The id may be anybody's text."""
-        names = (f"job.{grid_id}.status", f"{grid_id}.status") if "/" not in grid_id else ()
+        names = _status_names_of(grid_id)
         for state_dir in state_dirs:
             for name in names:
                 status = f"{self.path}/{state_dir}/{name}"
@@ -233,6 +233,16 @@ def grid_id_of(status_name: str) -> str:
     return status_name.removeprefix("job.").removesuffix(".status")
 
 
+def _status_names_of(grid_id: str) -> tuple[str, ...]:
+    """In ARC 6's layout and in ARC 7's."""
+    return (f"job.{grid_id}.status", f"{grid_id}.status") if "/" not in grid_id else ()
+
+
+def may_be_cancelling(status_file: os.stat_result) -> bool:
+    """A size costs less than a reading, and INLRMS is a shorter word."""
+    return status_file.st_size >= len("CANCELING")
+
+
 def read_state(files: JobFiles) -> bytes:
     """A-REX's word for the job's state, or nothing if the job has gone."""
     return _read_start(files.status, 64).strip()
@@ -252,14 +262,17 @@ def _read_start(path: str, size: int) -> bytes:
 
 
 def _exists(path: str) -> bool:
+    return _lstat(path) is not None
+
+
+def _lstat(path: str) -> os.stat_result | None:
     try:
-        os.lstat(path)
+        return os.lstat(path)
     except OSError as error:
         oddity(error)
-        return False
+        return None
     except ValueError:  # a NUL, in an id from outside
-        return False
-    return True
+        return None
 
 
 def _value(local: bytes, key: bytes) -> bytes:

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import cast
 
 from backends.base import Cancels, Job, Listed, State
-from scanner.arc.control import ControlDir, grid_id_of
+from scanner.arc.control import ControlDir, grid_id_of, may_be_cancelling
 from scanner.passes.ledger import Memo, key_of
 from scanner.passes.locks import lock_path
 from scanner.passes.standings import LostCancel, Survey
@@ -20,7 +20,6 @@ REPEAT_EVERY_S = 300
 # A pass does not read a listed job's state. With more jobs than this, only some passes look.
 _FEW_JOBS = 200
 _SWEEP_EVERY_S = 300
-_CANCELING_BYTES = len("CANCELING")
 
 
 def with_lost_cancels(site: Site, found: Survey) -> Survey:
@@ -84,12 +83,8 @@ def _is_sweep_due(control: ControlDir) -> bool:
 
 
 def _perhaps_cancelling(control: ControlDir) -> list[str]:
-    """A size costs less than a reading, and INLRMS is a shorter word."""
-    sizes = control.overlap.map(
-        lambda name: os.lstat(f"{control.processing}/{name}").st_size, control.status_names()
+    answers = control.overlap.map(
+        lambda name: may_be_cancelling(os.lstat(f"{control.processing}/{name}")),
+        control.status_names(),
     )
-    return [
-        grid_id_of(name)
-        for name, size in sizes.items()
-        if isinstance(size, int) and size >= _CANCELING_BYTES
-    ]
+    return [grid_id_of(name) for name, answer in answers.items() if answer is True]
