@@ -52,8 +52,8 @@ _JOBS = [
 ]
 # So that `results` and `nodes` have something to say.
 _MORE_JOBS = [
-    *(_DemoJob(f"fine{number}", "", "sleep 1") for number in range(20)),
-    *(_DemoJob(f"eaten{number}", "", "exit 127", host="node2") for number in range(10)),
+    *(_DemoJob(f"fine{number}", "", "sleep 1") for number in range(25)),
+    *(_DemoJob(f"eaten{number}", "", "exit 127", host="node2") for number in range(25)),
 ]
 _QUESTIONS = [["results", "--by", "cause", "host"], ["nodes"]]
 

@@ -20,9 +20,11 @@ _A_BLACK_HOLES_RATE = 0.95
 # Real failures come in bursts, so no VO is taken to fail more rarely. Six in a row name a host.
 _LOWEST_RATE = 0.08
 _HOSTS_COMPARED, _ENDINGS_OF_EACH = 100, 10
+_FEWEST_FAILING = 3  # on a small farm, fewer hosts fail together by chance
 _LONGEST_RUN = 60
 # If a VO's failure rate rises by this much this soon, a host was only the first to show it.
 _CLEAR_RISE, _HINDSIGHT_S = 0.2, 1800
+_OUTAGE = 0.8  # any rise to above this rate is clear
 
 
 class Observation(NamedTuple):
@@ -71,7 +73,8 @@ class _Vo:
             return None
         usual = (self._failed - sum(own) + 1) / (self._endings - len(own) + 2)
         # This one rises at once when the VO starts to fail everywhere.
-        latest = (self._hosts_failing - (own[-1] if own else 0)) / hosts
+        failing = self._hosts_failing - (own[-1] if own else 0)
+        latest = failing / hosts if failing >= _FEWEST_FAILING else 0
         return min(max(usual, latest, _LOWEST_RATE), _A_BLACK_HOLES_RATE)
 
     def _take_out(self, host: str) -> deque[bool] | None:
@@ -159,8 +162,12 @@ class Farm:
                 for counted in self._suspects[host].run:
                     seen = counted.observation
                     is_alike = seen.vo == failure.vo and seen.ended_at > recently
-                    if is_alike and counted.rate and rate > counted.rate + _CLEAR_RISE:
-                        counted.rate = rate
+                    if (
+                        is_alike
+                        and counted.rate
+                        and rate > min(counted.rate + _CLEAR_RISE, _OUTAGE)
+                    ):
+                        counted.rate = max(rate, counted.rate)
 
     def _stands_out(self, host: str, suspect: _Suspect) -> bool:
         # A host that is named stays so, unless the revised rates explain most of its failures.

@@ -51,6 +51,14 @@ def test_an_outage_of_the_vo_an_hour_later_clears_no_host(farm):
     assert farm.named == {"wn1"}
 
 
+def test_on_two_hosts_one_failure_of_the_other_clears_nothing_and_many_do(farm):
+    farm.end(["wn2"] * 10, failed=False, vo="small")
+    farm.end(["wn1"] * 40 + ["wn2"], vo="small")
+    assert farm.named == {"wn1"}
+    farm.end(["wn2"] * 9, vo="small")
+    assert "wn1" not in farm.named
+
+
 def test_a_vo_is_compared_only_with_itself(farm):
     farm.end(["wn1"] * 40, vo="only here")
     assert farm.named == set()
