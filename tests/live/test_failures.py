@@ -24,6 +24,7 @@ from tests.live.prometheus import (
     soon,
     start_servers,
 )
+from tests.live.test_as_root import hanging
 from tests.waiting import wait_for
 
 SCANNER = "/usr/share/arc/scan-SLURM-job"
@@ -134,6 +135,14 @@ def the_session_root_is_away(lab):
     yield from mounted_over(lab, running_job(lab), "-t", "tmpfs", "empty", "/srv/session")
 
 
+def a_file_hangs(lab):
+    job = running_job(lab)
+    with hanging(lab, "/srv/session"):
+        lab.run("scancel", job.batch_id())
+        yield
+    job.finish()
+
+
 def a_disk_is_full(lab):
     job = running_job(lab)
     fill = "mkdir /srv/full; mount -t tmpfs -o size=4k full /srv/full; cd /srv/full; echo >all"
@@ -223,6 +232,13 @@ FAILURES = {
         r"1 job cannot be finished: /srv/session: .* is it mounted",
         {"JobsBlocked"},
         "/srv/session: it holds nothing",
+    ),
+    "a file hangs": Failure(
+        a_file_hangs,
+        r"FAIL +jobs +1 job cannot be finished: /srv/session.*: it gave no answer",
+        r"1 job cannot be finished: /srv/session.*: it gave no answer",
+        {"JobsBlocked"},
+        "/srv/session: it gave no answer",
     ),
     "a disk is full": Failure(
         a_disk_is_full,

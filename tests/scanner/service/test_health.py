@@ -28,6 +28,15 @@ def test_an_outage_of_the_records_lasts_until_they_answer(ce, monkeypatch):
     assert not health.complete(needing_none, 60).records_outage
 
 
+def test_a_monitored_ce_with_no_jobs_still_learns_of_an_outage(ce):
+    ce.configure("metrics_listen = 9740")
+    health, idle = Health(Site(str(ce.config))), PassSummary(0, 0, {})
+    ce.queue_is_down = True
+    assert [health.complete(idle, 60).outage for _ in range(2)] == ["the master is down"] * 2
+    ce.queue_is_down = False
+    assert not health.complete(idle, 60).outage
+
+
 def test_an_obstacle_is_known_without_the_ledger_until_its_job_is_finished(ce):
     job, site = ce.ended("job000000001"), Site(str(ce.config))
     health, full = Health(site), Obstacle(Trouble.FAULT, "No space left on device")
