@@ -14,18 +14,23 @@ def resident(lab, *argv, log):
     """Yields the psutil.Process of a scanner, whose standard error goes to `log`."""
     with open(log, "ab") as stderr:
         entry = lab.popen(*argv, stderr=stderr)
-
-    def started():
-        children = psutil.Process(entry.pid).children()
-        return next((child for child in children if child.name().startswith("scan-")), None)
-
-    scanner = wait_for(started, 30, "the scanner to start")
+    scanner = scanner_in(entry)
     try:
         yield scanner
     finally:
         with suppress(psutil.NoSuchProcess):
             scanner.terminate()
         entry.wait(30)
+
+
+def scanner_in(entry):
+    """The psutil.Process of the scanner that Lab.popen() is starting."""
+
+    def started():
+        children = psutil.Process(entry.pid).children()
+        return next((child for child in children if child.name().startswith("scan-")), None)
+
+    return wait_for(started, 30, "the scanner to start")
 
 
 def family(process):

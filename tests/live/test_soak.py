@@ -97,11 +97,11 @@ def test_every_job_is_finished_once_and_rightly(tmp_path):
 
 
 def at_rest(scanner):
-    """(MB, descriptors) at a moment when it has only its one worker."""
+    """(MB, descriptors) at a moment when it has only one worker and the store's writer."""
 
     def sample():
         before = family(scanner)
         figures = sum(map(heap_mb, before)), scanner.num_fds()
-        return len(before) == 2 and family(scanner) == before and figures
+        return len(before) == 3 and family(scanner) == before and figures
 
     return wait_for(sample, 60)
