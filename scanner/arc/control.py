@@ -34,6 +34,10 @@ class JobFiles(NamedTuple):
     def has_result(self) -> bool:
         return _exists(self.path("lrms_done"))
 
+    def check_mounted(self) -> None:
+        """In a bare mount point every file is missing, and one that is made there is lost."""
+        os.lstat(self.path("local"))
+
 
 class Current(NamedTuple):
     job: Job

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 
 from backends.base import Job
 from backends.text import one_line, printable
+from scanner.arc import activity
 from scanner.arc.control import JobFiles
 from scanner.arc.files import oddity, open_regular, write_all
 from scanner.verdict import Verdict, shares
@@ -68,7 +69,12 @@ class ErrorsFile:
 
     def append(self, block: list[str], sync: bool = True) -> None:
         """An odd file, such as a link, is left as it is."""
-        path, flags = self._files.path("errors"), os.O_RDWR | os.O_APPEND | os.O_CREAT
+        path, flags = self._files.path("errors"), os.O_RDWR | os.O_APPEND
+        activity.touch(path)
+        # O_CREAT takes the directory's lock, for which all other workers would wait.
+        if not os.path.lexists(path):
+            self._files.check_mounted()
+            flags |= os.O_CREAT
         try:
             with open_regular(path, flags) as (descriptor, status):
                 if not status.st_size and status.st_uid != self._job.uid:

@@ -58,13 +58,15 @@ def read_diag(job: Job) -> SessionFile:
         return _read(f"{job.session_dir}.diag", is_diag=True)
 
 
-def append_to_diag(job: Job, lines: list[str]) -> str:
+def append_to_diag(job: Job, lines: list[str], was_there: bool) -> str:
     """Returns why the file can never take them, or nothing."""
-    flags = os.O_RDWR | os.O_CREAT
+    flags = os.O_RDWR if was_there else os.O_RDWR | os.O_CREAT
     try:
         with as_owner(job), open_regular(f"{job.session_dir}.diag", flags) as (descriptor, status):
             diag_file.complete(descriptor, status, lines)
     except OSError as error:
+        if was_there and isinstance(error, FileNotFoundError):
+            raise  # its filesystem has been unmounted since
         return oddity(error)
     return ""
 

@@ -39,6 +39,7 @@ def finish(site: Site, attempt: Attempt) -> Finished | Locked | None:
         judgement = result.judgement
         with waits.needing("The errors file"):
             ErrorsFile(control.lrms, result.job, current.files).append(judgement.errors_block)
+        current.files.check_mounted()
         put_whole(current.files.path("lrms_done"), judgement.verdict.line + "\n")
     result = result._replace(judgement=judgement._replace(errors_block=[]))
     return Finished(result, kick(control.path, due.job.grid_id))

@@ -56,11 +56,13 @@ def judge(site: Site, due: Due, current: Current, waits: Waits, write: bool) -> 
     grami: dict[str, str] = {}
     with waits.needing("The job's description"):
         grami = read_grami(files)
-    beside = SessionFile()
+        files.check_mounted()
+    beside, saw_only_directory = SessionFile(), False
     with waits.needing("The wrapper's diag"):
         beside = session.read_diag(job)
         if not beside.written_at:
             session.check_directory(job)
+            saw_only_directory = True
     inside = _read(job, session.returned_diag_paths(job), "A returned diag", waits)
     comments = _read(job, session.comment_paths(job), "The wrapper's output", waits)
     returned = "\n".join(file.text for file in inside if file.text)
@@ -87,10 +89,13 @@ def judge(site: Site, due: Due, current: Current, waits: Waits, write: bool) -> 
     if not wrapper.benchmark:
         with waits.needing("The benchmark"):
             benchmark = diag.parse_diag(read_excerpt(files.path("diag")), 0).benchmark
+            files.check_mounted()
     diag_block = diag.block_lines(verdict, wrapper, returned, benchmark)
     if write:
         with waits.needing("Our part of the diag, and so perhaps the usage,"):
-            unwritable = session.append_to_diag(job, diag_block)
+            unwritable = session.append_to_diag(job, diag_block, bool(beside.written_at))
+            if saw_only_directory:
+                session.check_directory(job)  # or we may have written to a bare mount point
 
     notes = [f"Finding: {finding}"] if finding else []
     notes += [*verdict.notes, *filter(None, waits.notes)]

@@ -45,6 +45,8 @@ class Locks:
         try:
             self._descriptor = os.open(self.path, os.O_RDWR | os.O_CREAT | os.O_NOFOLLOW, 0o600)
         except PermissionError as error:
+            if os.geteuid() == 0:
+                raise  # only a file server refuses root, and that may pass
             raise ConfigError(f"cannot write {self.path}: {error.strerror}") from None
 
     def touch(self) -> None:

@@ -24,8 +24,14 @@ class TestSessionRoot:
         troubled.succeed(jobs)
 
     @pytest.mark.parametrize("bare_mode", ["755", "1777"])
-    def test_it_is_unmounted_between_reading_a_diag_and_completing_it(self, troubled, bare_mode):
+    @pytest.mark.parametrize("returned", [False, True])
+    def test_it_is_unmounted_between_reading_a_diag_and_completing_it(
+        self, troubled, bare_mode, returned
+    ):
         jobs, sessions = troubled.ended(), troubled.slow(troubled.sessions, bare_mode)
+        if returned:
+            jobs[0].diag.rename(jobs[0].session / ".diag")
+            troubled.sessions.chmod(0o1777)
         sessions.fault = of(jobs, Hang(), "read", suffix=".diag")
         scanner = troubled.start("--once", program=INSTALLED)
         troubled.wait_until(lambda: sessions.hanging)
@@ -94,6 +100,27 @@ class TestControlDirectory:
         troubled.wait_until(lambda: "cannot scan" in troubled.log)
         control.heal()
         troubled.succeed(jobs)
+
+    @pytest.mark.parametrize(("operation", "name"), [("read", ".local"), ("fsync", ".errors")])
+    def test_nothing_is_read_from_its_bare_mount_point_or_left_there(
+        self, troubled, operation, name
+    ):
+        (job,) = jobs = troubled.ended(diag=STARTED + "WallTime=3599.0s\n")
+        control, opened = troubled.slow(troubled.control), []
+
+        def hang_in_the_worker(*request):
+            opened.append(request)
+            is_worker = opened.count(("open", str(job.path("local")))) > 2  # after the survey
+            return is_worker and of(jobs, Hang(), operation, suffix=name)(*request)
+
+        control.fault = hang_in_the_worker
+        scanner = troubled.start("--once", program=INSTALLED)
+        troubled.wait_until(lambda: control.hanging)
+        troubled.namespace.detach(troubled.control)
+        control.heal()
+        assert scanner.wait(60) == 1
+        assert job.usage.get("lrmsexitcode", "271") == "271"
+        troubled.namespace.run("test", "!", "-e", job.path("lrms_done"))
 
     def test_it_goes_on_after_a_fail_over_and_after_a_remount(self, troubled):
         control, jobs = troubled.slow(troubled.control, latency_s=0.002), troubled.ended(60)
