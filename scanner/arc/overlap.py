@@ -26,6 +26,10 @@ class Overlap:
     def __init__(self) -> None:
         self._hanging: set[str] = set()
 
+    @property
+    def hangs(self) -> bool:
+        return bool(self._hanging)
+
     def map(self, read: Callable[[str], T], names: Collection[str]) -> dict[str, T | OSError]:
         """By name, what `read` returned, or the OSError that it raised."""
         wanted = [name for name in names if name not in self._hanging]

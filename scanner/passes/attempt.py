@@ -28,6 +28,7 @@ class Attempt(NamedTuple):
     groups: list[int] | None = None  # the owner's
     check_root: bool = False  # first, since something in it has hung
     avoid: tuple[str, ...] = ()  # paths that have hung for too long
+    stranded: int = 0  # children of earlier tries that hang on a mount which has been replaced
 
 
 def wait_left_s(site: Site, due: Due, trouble: Trouble) -> float:

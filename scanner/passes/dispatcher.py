@@ -126,6 +126,7 @@ class Dispatcher:
         has_hung = attempt.due.obstacle and attempt.due.obstacle.hung
         check_root = bool(has_hung or self._doubt_root_until.get(root, 0) > now)
         attempt = attempt._replace(groups=known and known.groups, check_root=check_root)
+        attempt = attempt._replace(stranded=self.workers.stranded_on(job))
         call = partial(_run, task.step, attempt)
         return self.workers.give(call, job, partial(self._take, task), attempt.avoid)
 

@@ -27,8 +27,8 @@ def finish(site: Site, attempt: Attempt) -> Finished | Locked | None:
     control, due = site.control_at(attempt.control_path), attempt.due
     locks = _locks_of(control)
     locks.reopen_if_stale()
-    # A child that hangs keeps its lock, so a try that avoids its file takes another.
-    with locks.claim(due.job.grid_id + "+" * len(attempt.avoid)) as ours:
+    # A child that hangs keeps its lock, so a try that will not meet its file takes another.
+    with locks.claim(due.job.grid_id + "+" * (len(attempt.avoid) + attempt.stranded)) as ours:
         if not ours:
             return Locked.BY_ANOTHER
         current, waits = control.awaiting_result(due.job), Waits(site, due)

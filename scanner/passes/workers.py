@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 from backends import process
 from backends.base import Job
 from scanner.arc import activity
+from scanner.arc.mounts import Mounts
 
 # For one file. A job with several slow files may take longer.
 DEADLINE_S = 10.0
@@ -46,6 +47,8 @@ class _Call(NamedTuple):
 class _Killed(NamedTuple):
     job: Job
     killed_at: float
+    mount: str  # of its session root
+    stranded: bool = False  # on a mount that has since been replaced
 
 
 # By pid, those that have not gone. They outlast a reload, which makes new Workers.
@@ -97,6 +100,8 @@ class Workers:
         self._busy: dict[_Worker, _Call] = {}
         self._recent: deque[_Reply] = deque(maxlen=MOST_AT_WORK)
         self._width, self._patience_s = 1, PATIENCE_S
+        self._mounts: Mounts | None = None
+        self._read_mounts_at = 0.0
 
     @property
     def are_busy(self) -> bool:
@@ -112,13 +117,17 @@ class Workers:
 
     def are_full_for(self, job: Job) -> bool:
         at_work = [call.job for call in self._busy.values()]
-        return _reach_a_limit(at_work + [each.job for each in _killed.values()], job)
+        return _reach_a_limit(at_work, list(_killed.values()), job)
 
     def are_stuck_for(self, job: Job) -> bool:
         """Whether children that cannot be killed leave no room for the job."""
         long_ago = time.monotonic() - _TIME_TO_DIE_S
-        stuck = [each.job for each in _killed.values() if each.killed_at < long_ago]
-        return _reach_a_limit(stuck, job)
+        stuck = [each for each in _killed.values() if each.killed_at < long_ago]
+        return _reach_a_limit([], stuck, job)
+
+    def stranded_on(self, job: Job) -> int:
+        """How many children of earlier tries hang on a mount that is no longer its root's."""
+        return sum(each.stranded and each.job.grid_id == job.grid_id for each in _killed.values())
 
     def give(
         self, request: Any, job: Job, on_reply: Callable[[Any], None], avoid: tuple[str, ...] = ()
@@ -150,7 +159,7 @@ class Workers:
             elif call.started_at < late and worker.activity.since < late:
                 del self._busy[worker]
                 worker.stop()
-                _killed[worker.pid] = _Killed(call.job, time.monotonic())
+                _killed[worker.pid] = _Killed(call.job, time.monotonic(), self._mount_of(call.job))
                 call.on_reply(Hang(worker.activity.path))
         self._tidy()
         return ready
@@ -158,7 +167,7 @@ class Workers:
     def close(self) -> None:
         for worker, call in self._busy.items():
             worker.stop()
-            _killed[worker.pid] = _Killed(call.job, time.monotonic())
+            _killed[worker.pid] = _Killed(call.job, time.monotonic(), self._mount_of(call.job))
         for worker in self._idle:
             worker.stop()
         process.wait_until_gone([worker.pid for worker in (*self._busy, *self._idle)])
@@ -188,6 +197,14 @@ class Workers:
         left = process.not_gone()
         for pid in _killed.keys() - left:
             del _killed[pid]
+        for pid, each in _killed.items():
+            if not each.stranded and self._mount_of(each.job) != each.mount:
+                _killed[pid] = each._replace(stranded=True)
+
+    def _mount_of(self, job: Job) -> str:
+        if self._mounts is None or time.monotonic() > self._read_mounts_at:
+            self._mounts, self._read_mounts_at = Mounts(), time.monotonic() + 1
+        return self._mounts.id_at(job.session_root)
 
 
 def _time_without_queueing() -> float:
@@ -200,9 +217,11 @@ def _time_without_queueing() -> float:
     return time.monotonic() - int(queued_ns) / 1e9
 
 
-def _reach_a_limit(others: Sequence[Job], job: Job) -> bool:
-    return len(others) >= MOST_FOR_AN_OWNER and (
-        len(others) >= MOST_IN_ALL
+def _reach_a_limit(at_work: list[Job], killed: Sequence[_Killed], job: Job) -> bool:
+    in_all = len(at_work) + len(killed)
+    others = at_work + [each.job for each in killed if not each.stranded]
+    return in_all >= MOST_FOR_AN_OWNER and (
+        in_all >= MOST_IN_ALL
         or sum(other.uid == job.uid for other in others) >= MOST_FOR_AN_OWNER
         or sum(other.session_root == job.session_root for other in others) >= MOST_IN_A_ROOT
     )

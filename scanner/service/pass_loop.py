@@ -31,7 +31,7 @@ _MASS_ENDING = 500
 
 class PassLoop:
     def __init__(self, scanner: Scanner, systemd: Systemd, polling: Polling) -> None:
-        self.reload_asked = False
+        self.reload_asked, self.heard_at = False, time.monotonic()
         self.next_site: Site | None = None  # set as the thread ends, for a new configuration
         self._scanner, self._systemd, self._log = scanner, systemd, scanner.log
         self._polling, self._health = polling, Health(scanner.site)
@@ -46,7 +46,10 @@ class PassLoop:
     def run(self) -> None:
         scanner = self._scanner
         while not scanner.closed.is_set():
+            self.heard_at = time.monotonic()
             self._claim_directories()
+            if scanner.closed.is_set():  # while it waited for the filesystem
+                return
             setbacks = record_setbacks(scanner.finisher, self._log)
             self._health.note_setbacks(setbacks)
             self._pass_within(

@@ -21,6 +21,7 @@ from scanner.service.events import Events
 from scanner.service.lifetime import Lifetime
 from scanner.service.pass_loop import PassLoop
 from scanner.service.polling import Polling
+from scanner.service.remounts import Remounts
 from scanner.service.scanner import TICK_S, Scanner
 from scanner.service.systemd import Systemd
 from scanner.site import Site
@@ -90,10 +91,11 @@ class Resident:
         polling = Polling(scanner)
         self._scanner, self._passes = scanner, PassLoop(scanner, self._systemd, polling)
         gc.freeze()
-        for part in self._passes, Events(scanner, self._passes.ask_for_pass, polling), polling:
+        events = Events(scanner, self._passes.ask_for_pass, polling)
+        for part in self._passes, events, polling, Remounts(scanner, self._passes):
             Thread(target=self._run_part, args=[part], daemon=True).start()
 
-    def _run_part(self, part: PassLoop | Events | Polling) -> None:
+    def _run_part(self, part: PassLoop | Events | Polling | Remounts) -> None:
         """A scanner that has lost a thread exits, and is started again."""
         try:
             part.run()

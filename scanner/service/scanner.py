@@ -6,7 +6,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
-from threading import Event
+from threading import Event, Thread
 
 from scanner.arc.control import ControlDir
 from scanner.log import Log
@@ -20,6 +20,7 @@ from scanner.service.observers import observers_for
 from scanner.site import Site
 
 TICK_S = 0.5
+_TIME_TO_UNLOCK_S = 2.0
 
 
 class Scanner:
@@ -42,6 +43,8 @@ class Scanner:
         """`complete` adds to what the observers are told."""
         started_at, start = time.time(), time.monotonic()
         surveys = survey(self.site, controls, self.finisher.queued)
+        if self.closed.is_set():  # what it found may be old, and the ledger is another's
+            return surveys
         self.memos = {found.control: found.next_memos for found in surveys}
         apply(self.site, surveys, self.finisher, self.log)
         self._summaries.append(complete(summary_of(surveys, started_at, time.monotonic() - start)))
@@ -60,7 +63,10 @@ class Scanner:
             self.finisher.close()
             self.observers.tell(lambda observer: observer.close())
             # Last, so that a reload takes the resident's lock again before a standby can.
-            self.finisher.release_locks()
+            # An unlock asks the file server, which may be dead.
+            releasing = Thread(target=self.finisher.release_locks, daemon=True)
+            releasing.start()
+            releasing.join(_TIME_TO_UNLOCK_S)
 
 
 def scan_once(site: Site, log: Log | None = None) -> bool:

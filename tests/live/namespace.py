@@ -15,7 +15,7 @@ class Namespace:
 
     def __init__(self, lab=None):
         self._popen = lab.popen if lab else lambda *argv, **more: subprocess.Popen(argv, **more)
-        self._started, self._mounted = [], {}
+        self._started, self._mounted, self._served = [], {}, []
 
     def __enter__(self):
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
@@ -29,7 +29,7 @@ class Namespace:
                 for each in family(psutil.Process(process.pid)) if process.poll() is None else ():
                     with suppress(psutil.NoSuchProcess):
                         each.kill()
-        for filesystem in self._mounted.values():
+        for filesystem in self._served:
             filesystem.disconnect()
         for process in self._started:
             process.wait(30)
@@ -52,6 +52,7 @@ class Namespace:
         self.run(*mount, "-o", f"fd={device},{_FUSE_OPTIONS}", "slow", path, pass_fds=[device])
         filesystem.serve()
         self._mounted[path] = filesystem
+        self._served.append(filesystem)
         return filesystem
 
     def unmount(self, path):

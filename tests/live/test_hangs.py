@@ -7,7 +7,7 @@ import time
 import pytest
 
 from scanner.passes import workers
-from tests.live.slow_filesystem import Hang
+from tests.live.slow_filesystem import Hang, SlowFilesystem
 from tests.live.troubled_site import assert_whole, of
 
 
@@ -61,6 +61,20 @@ def test_the_jobs_of_a_root_that_hangs_wait_until_it_is_back(troubled):
     assert len(sessions.hanging) <= workers.MOST_IN_A_ROOT
     sessions.heal()
     troubled.succeed(jobs)
+
+
+@pytest.mark.parametrize("name", ["control", "session"])
+def test_a_dead_server_is_replaced_while_calls_still_hang_on_it(troubled, name):
+    dead, jobs = troubled.slow(troubled.root / name, cache_s=0), troubled.ended()
+    troubled.start()
+    troubled.succeed(jobs)
+    dead.fault = lambda operation, path: Hang(killable=False)
+    jobs = troubled.ended(70)
+    troubled.wait_until(lambda: dead.hanging and (name == "control" or "again" in troubled.log))
+    troubled.namespace.detach(dead.real)
+    troubled.namespace.mount(SlowFilesystem(dead.real))
+    troubled.succeed(jobs)
+    assert dead.hanging
 
 
 def test_a_slow_pass_starves_no_result(troubled):
