@@ -42,12 +42,13 @@ class _Call(NamedTuple):
     job: Job
     on_reply: Callable[[Any], None]
     started_at: float
+    mount: str  # of its session root
 
 
 class _Killed(NamedTuple):
     job: Job
     killed_at: float
-    mount: str  # of its session root
+    mount: str
     stranded: bool = False  # on a mount that has since been replaced
 
 
@@ -146,7 +147,7 @@ class Workers:
                 worker.stop()
             on_reply(error)
         else:
-            self._busy[worker] = _Call(job, on_reply, time.monotonic())
+            self._busy[worker] = _Call(job, on_reply, time.monotonic(), self._mount_of(job))
 
     def collect(self, wait_s: float, also: Sequence[int] = ()) -> list[int]:
         """Wait for a reply or for one of the descriptors, and return those that are readable."""
@@ -159,7 +160,7 @@ class Workers:
             elif call.started_at < late and worker.activity.since < late:
                 del self._busy[worker]
                 worker.stop()
-                _killed[worker.pid] = _Killed(call.job, time.monotonic(), self._mount_of(call.job))
+                _killed[worker.pid] = _Killed(call.job, time.monotonic(), call.mount)
                 call.on_reply(Hang(worker.activity.path))
         self._tidy()
         return ready
@@ -167,7 +168,7 @@ class Workers:
     def close(self) -> None:
         for worker, call in self._busy.items():
             worker.stop()
-            _killed[worker.pid] = _Killed(call.job, time.monotonic(), self._mount_of(call.job))
+            _killed[worker.pid] = _Killed(call.job, time.monotonic(), call.mount)
         for worker in self._idle:
             worker.stop()
         process.wait_until_gone([worker.pid for worker in (*self._busy, *self._idle)])
