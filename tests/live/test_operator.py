@@ -44,7 +44,7 @@ def jobs(lab):
 
 def test_doctor_finds_nothing_wrong_and_names_the_schedd(lab, jobs):
     found = checks(lab)
-    assert [check["result"] for check in found.values()] == ["ok"] * 9
+    assert [check["result"] for check in found.values()] == ["ok"] * 11
     assert re.fullmatch(r"schedd ce.lab.test .* lists 3 of 3 .*", found["batch system"]["detail"])
 
 
@@ -127,10 +127,8 @@ def test_watching_redraws_the_screen_until_it_is_interrupted(lab, jobs):
 
 def test_a_jobs_owner_is_told_what_only_root_can_know(lab, jobs):
     assert ask(lab, "explain", jobs["held1"].id, user=JOB_USER)["batch_state"] == "held"
-    assert not_ok(lab, user=JOB_USER) == {
-        "control directory": "failed",
-        **dict.fromkeys(["A-REX", "running", "history"], "warning"),
-    }
+    unseen = ["control directory", "A-REX", "running", "history", "jobs"]
+    assert not_ok(lab, user=JOB_USER) == dict.fromkeys(unseen, "warning")
     assert "arcscan_arex_listening" not in ask(lab, "metrics", user=JOB_USER)
 
 
