@@ -9,6 +9,7 @@ import time
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from functools import lru_cache
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from scanner.arc.config import ArcConfig
@@ -123,9 +124,9 @@ class AccountingDatabase:
 
     def _ask(self, name: str, query: str, values: Sequence[object] = ()) -> list[Any]:
         path = f"{self._directory}/{name}"
-        escaped = "".join(f"%{byte:02x}" for byte in os.fsencode(path))
+        read_only = f"{Path(path).absolute().as_uri()}?mode=ro"
         try:
-            with closing(sqlite3.connect(f"file:{escaped}?mode=ro", _WAIT_S, uri=True)) as database:
+            with closing(sqlite3.connect(read_only, _WAIT_S, uri=True)) as database:
                 database.text_factory = lambda text: text.decode(errors="replace")
                 return database.execute(query, values).fetchall()
         except sqlite3.Error as error:

@@ -16,7 +16,7 @@ from scanner.arc.accounting import PAGE, AccountingDatabase, Target
 from scanner.cli.export import Plain, csv_pieces, json_pieces
 from scanner.cli.progress import progress
 from scanner.cli.results import gap_words, names_among
-from scanner.cli.results_tables import hours, key_title, period_words
+from scanner.cli.results_tables import hours, key_title, period_words, short_id
 from scanner.cli.tables import labelled
 from scanner.cli.times import FORMS, local_time, time_argument, until_after
 from scanner.history.selection import Selection
@@ -152,7 +152,9 @@ def _job_table(jobs: Iterable[Audited], title: str = "") -> Table:
             known = (_UNITS[name].format(round(n)) for name, n in values.items() if n is not None)
             return ", ".join(known) or None
 
-        return [data["grid_id"], data["vo"] or None, figures("arex"), figures("batch")]
+        # A terminal would fold a long id, which could then not be copied.
+        job_id = short_id(data["grid_id"], data["batch_id"] if sys.stdout.isatty() else "")
+        return [job_id, data["vo"] or None, figures("arex"), figures("batch")]
 
     return Table(["Job", "VO", "A-REX", "Batch system"], map(row, jobs), title)
 
@@ -258,8 +260,9 @@ def _balance_rows(values: Sequence[str], balance: Balance) -> Iterator[list[obje
         figures = [_amount(name, sides[side][name]) for side in ("arex", "compared", "batch")]
         difference, whole = sides["difference"][name], sides["batch"][name]
         change = _amount(name, difference and abs(difference))
-        if difference:
-            change = f"{'+' if difference > 0 else '-'}{change}"
+        if difference and change:
+            if not change.startswith("<"):
+                change = ("+" if difference > 0 else "-") + change
             if whole and name != "cpu_efficiency":
                 change += f" ({difference / whole:+.1%})"
         yield [*labels, title, *figures, change]

@@ -45,7 +45,7 @@ def job_table(rows: Iterable[ResultRow]) -> Table:
 def _job_row(row: ResultRow) -> list[object]:
     return [
         time.strftime("%m-%d %H:%M", time.localtime(row.dated_at)),
-        _fitted(_short_id(row.grid_id, row.batch_id)),
+        _fitted(short_id(row.grid_id, row.batch_id)),
         row.vo or None,
         row.hosts.partition("\n")[0] or None,
         None if row.wall_s is None else span(row.wall_s),
@@ -78,13 +78,13 @@ def group_parts(keys: Sequence[str], summary: Summary, every: bool) -> Iterator[
             hours(group.core_s),
             hours(group.core_s_lost),
             None if efficiency is None else _percent(efficiency),
-            _fitted(_short_id(group.example, group.example_batch_id)),
+            _fitted(short_id(group.example, group.example_batch_id)),
             *(labels[key] for key in after),
         ]
 
     figures = ["Jobs", "Share", "Failed", "Core-h", "Lost", "CPU", "Example"]
     yield Table([*map(key_title, before), *figures, *map(key_title, after)], map(cells, groups))
-    ids = (_short_id(each.example, each.example_batch_id) for each in groups)
+    ids = (short_id(each.example, each.example_batch_id) for each in groups)
     if cut := [each for each in ids if _fitted(each) != each]:
         yield "\n".join(["The examples in full:", *cut])
     if len(groups) < len(summary.groups):
@@ -125,7 +125,7 @@ def key_title(key: str) -> str:
     return "VO" if key == "vo" else key.replace("_", " ").capitalize()
 
 
-def _short_id(grid_id: str, batch_id: str) -> str:
+def short_id(grid_id: str, batch_id: str) -> str:
     """`explain` takes either, and ARC 6's grid ids would fill the line."""
     return batch_id if batch_id and len(grid_id) > _LONGEST_ID else grid_id
 
