@@ -46,6 +46,19 @@ def duration_argument(text: str, parse: Callable[[str], float] = positive_durati
         raise ArgumentTypeError(str(error)) from None
 
 
+def whole_number(text: str, most_digits: int = 18) -> int | None:
+    """None unless it is only ASCII digits. int() also takes signs, spaces and any length."""
+    return int(text) if text.isascii() and text.isdigit() and len(text) <= most_digits else None
+
+
+def count_argument(text: str, above_zero: bool = False) -> int:
+    """For argparse's `type`."""
+    count = whole_number(text)
+    if count is None or (above_zero and not count):
+        raise ArgumentTypeError(f"{text[:60]!r} is not a whole number{' above zero' * above_zero}")
+    return count
+
+
 def span(seconds: float) -> str:
     for unit_s, unit in ((86400, "d"), (3600, "h"), (60, "min")):
         if seconds >= 2 * unit_s or (seconds and not seconds % unit_s):

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from backends import registry
 from backends.base import ConfigError
-from backends.text import parse_duration, positive_duration
+from backends.text import parse_duration, positive_duration, whole_number
 from scanner.arc.config import read_config_text
 
 DEFAULT_PATH = "/etc/arcscan.conf"
@@ -78,7 +78,7 @@ def _command(text: str) -> tuple[str, ...]:
 
 
 def _count(text: str) -> int:
-    if not (text.isascii() and text.isdigit() and len(text) < 7):
+    if whole_number(text, 6) is None:
         raise ConfigError(f"{text[:60]!r} is not a whole number")
     return int(text)
 
@@ -87,7 +87,7 @@ def listen_address(text: str) -> Address:
     """From PORT, HOST:PORT or [IPv6]:PORT. Without a host, it is loopback."""
     host, _, port = (part.strip() for part in text.rpartition(":"))
     bracketed = host.startswith("[") and host.endswith("]")
-    is_port = port.isascii() and port.isdigit() and len(port) < 6 and 0 < int(port) < 65536
+    is_port = 0 < (whole_number(port, 5) or 0) < 65536
     if not is_port or set(host) & set(" /" if bracketed else " /:[]"):
         raise ConfigError(f"metrics_listen: {text[:60]!r} is neither PORT nor HOST:PORT")
     return Address(host.strip("[]") or "127.0.0.1", int(port))

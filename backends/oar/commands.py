@@ -3,20 +3,16 @@
 from __future__ import annotations
 
 import sys
-from argparse import ArgumentParser, ArgumentTypeError, Namespace
+from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 from functools import partial
 
 from backends.base import ConfigError
 from backends.commands import Command, Context, Report, Table
 from backends.oar.sources import SOURCES, open_source
-from backends.text import duration_argument, parse_duration
+from backends.text import count_argument, duration_argument, parse_duration
 
-
-def _positive(text: str) -> int:
-    if not (text.isascii() and text.isdigit() and len(text) < 19 and int(text)):
-        raise ArgumentTypeError(f"{text[:40]!r} is not a whole number above zero")
-    return int(text)
+_positive = partial(count_argument, above_zero=True)
 
 
 def _planning_arguments(parser: ArgumentParser) -> None:

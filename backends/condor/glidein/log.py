@@ -13,6 +13,7 @@ from backends.commands import Command, Context, Document, Report, Table
 from backends.condor.glidein.failures import count_failures, is_path
 from backends.condor.pool import query
 from backends.pilots.blocks import SUMMARY, Damaged, blocks
+from backends.text import count_argument
 
 _MOST_LISTED = 10_000
 _CHUNK_BYTES = 1 << 17
@@ -50,7 +51,7 @@ def _add_arguments(parser: ArgumentParser) -> None:
     what.add_argument("--list", action="store_true", help="show which logs are there")
     parser.add_argument(
         "--max-size",
-        type=query.whole_number,
+        type=count_argument,
         default=1024,
         metavar="MIB",
         help="refuse to print more than this (default: 1024)",

@@ -15,7 +15,7 @@ from typing import Any, TypeVar
 from backends import process
 from backends.base import QUERY_DEADLINE_S, BackendUnavailable, ConfigError
 from backends.condor.bindings import load_bindings, prepare_for_own_collector
-from backends.text import duration_argument, parse_duration
+from backends.text import count_argument, duration_argument, parse_duration
 
 T = TypeVar("T")
 
@@ -28,12 +28,6 @@ def seconds(text: str) -> float:
     if not 0 < duration <= _LONGEST_WAIT_S:
         raise ArgumentTypeError(f"{text!r} is not between zero and one day")
     return duration
-
-
-def whole_number(text: str) -> int:
-    if not (text.isascii() and text.isdigit() and len(text) < 19):
-        raise ArgumentTypeError(f"{text[:60]!r} is not a whole number")
-    return int(text)
 
 
 def host(text: str) -> str:
@@ -65,7 +59,7 @@ def add_pool(parser: ArgumentParser) -> None:
 def add_repetition(parser: ArgumentParser) -> None:
     parser.add_argument("--interval", type=seconds, metavar="SECONDS", help="ask again this often")
     parser.add_argument(
-        "--count", type=whole_number, metavar="N", help="with --interval, stop after N answers"
+        "--count", type=count_argument, metavar="N", help="with --interval, stop after N answers"
     )
 
 

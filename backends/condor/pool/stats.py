@@ -13,6 +13,7 @@ from backends.base import BackendUnavailable
 from backends.commands import Command, Context, Gauge, Lines, Report, Table
 from backends.condor.pool import query
 from backends.condor.pool.patterns import AD_TYPES, PREFIX, Statistics, fetch, parse_pattern
+from backends.text import count_argument
 
 
 def _add_arguments(parser: ArgumentParser) -> None:
@@ -28,7 +29,7 @@ def _add_arguments(parser: ArgumentParser) -> None:
     query.add_pool(parser)
     parser.add_argument(
         *("--retries", "--max-retries"),
-        type=query.whole_number,
+        type=count_argument,
         default=1,
         metavar="N",
         help="repeat a failed query this many times, within the timeout (default: 1)",
