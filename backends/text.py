@@ -6,6 +6,7 @@ import re
 import time
 from argparse import ArgumentTypeError
 from collections.abc import Callable
+from signal import Signals
 
 from backends.base import ConfigError
 
@@ -88,3 +89,10 @@ def printable(text: str) -> str:
 def one_line(text: str, most: int = 500) -> str:
     line = printable(" ".join(text[: most * 4].split()))
     return line if len(line) <= most else line[: most - 3] + "..."
+
+
+def signal_name(number: int) -> str:
+    try:
+        return Signals(number).name
+    except ValueError:
+        return f"signal {number}"

@@ -9,7 +9,7 @@ from functools import partial
 from backends.base import Cause, Ending, Limit, WrapperDecides
 from backends.sge import limits
 from backends.sge.records import Record
-from backends.text import one_line
+from backends.text import one_line, signal_name
 
 # qacct's descriptions, which ARC's own scanner passes on and which frameworks therefore know.
 _NEVER_STARTED = {
@@ -149,7 +149,7 @@ def _by_code(record: Record) -> Ending:
     if code in _NEVER_STARTED:
         return ask_wrapper(Cause.NEVER_STARTED, f"{words} (the job could not be started{where})")
     if killed_by:
-        words += f" (killed by {_signal_name(killed_by)})"
+        words += f" (killed by {signal_name(killed_by)})"
         return Ending(Cause.KILLED, words, signal=killed_by)
     # After an epilog that failed, the record has status 0 whatever the script's was.
     return Ending(Cause.KILLED, words) if code in _KILLED else ask_wrapper(Cause.FAILED, words)
@@ -158,10 +158,3 @@ def _by_code(record: Record) -> Ending:
 def _signal_of(record: Record) -> int | None:
     """With `failed` 0 it ended only the payload, whose status ARC's wrapper passed on."""
     return record.exit_status - 128 if 128 < record.exit_status <= 128 + 64 else None
-
-
-def _signal_name(number: int) -> str:
-    try:
-        return signal.Signals(number).name
-    except ValueError:
-        return f"signal {number}"

@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from signal import Signals
 from typing import NamedTuple
 
 from backends.base import Cause, Ending, Limit, Limits, Usage, WrapperDecides
-from backends.text import one_line
+from backends.text import one_line, signal_name
 from scanner.verdict.usage import account
 
 OVER_LIMIT_CODE = 271
@@ -149,7 +148,7 @@ def decide(
     if known.cause is Cause.EXITED and known.exit_code is not None:
         return exited(known.exit_code)
     if known.signal:
-        name = _signal_name(known.signal)
+        name = signal_name(known.signal)
         words = known.words or f"Job was killed by {name}"
         return result(FAILURE_CODE, known.cause, words, "" if name in words else name, held)
     if known.exit_code:
@@ -179,10 +178,3 @@ def _limit_that_fired(request: Request, ending: Ending, candidates: list[Share])
     else:
         return None
     return max(candidates, key=lambda share: share.ratio, default=None)
-
-
-def _signal_name(number: int) -> str:
-    try:
-        return Signals(number).name
-    except ValueError:
-        return f"signal {number}"
