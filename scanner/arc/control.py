@@ -19,7 +19,7 @@ _USUAL_LOCAL_BYTES = 16 << 10
 
 _IS_CANCELLING = {b"INLRMS": False, b"CANCELING": True}
 _READ = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
-_STATE_DIRS = ("processing", "finished", "accepting", "restarting")
+STATE_DIRS = ("processing", "finished", "accepting", "restarting")
 
 
 class JobFiles(NamedTuple):
@@ -107,7 +107,7 @@ class ControlDir:
 
     def refresh(self, grid_id: str, batch_id: str) -> Current | None:
         """The job as it is now, if it is still tracked under this batch id."""
-        files = self.find(grid_id, _STATE_DIRS[:1])
+        files = self.find(grid_id, ("processing",))
         if files is None:
             return None
         # In this order: A-REX removes a result only after it has changed the state.
@@ -141,7 +141,7 @@ class ControlDir:
                 return status.st_mtime if is_cancelling else None
         return None
 
-    def find(self, grid_id: str, state_dirs: tuple[str, ...] = _STATE_DIRS) -> JobFiles | None:
+    def find(self, grid_id: str, state_dirs: tuple[str, ...] = STATE_DIRS) -> JobFiles | None:
         """A job's files, whatever its state. The id may be anybody's text."""
         names = _status_names_of(grid_id)
         for state_dir in state_dirs:

@@ -39,16 +39,6 @@ OUR_KEY = rf"[ \t]*(?i:({'|'.join(OUR_KEYS)}))[ \t]*[={SET_ASIDE}]"
 _READ_LINE = re.compile(rf"^[ \t]*(\w+)[ \t]*[={SET_ASIDE}](.*)", re.ASCII | re.MULTILINE)
 _NOT_TO_COPY = re.compile(f"{OUR_KEY}|{BEGIN}|{END}", re.ASCII)
 _FIGURE = re.compile(r"(\d{1,15}(?:\.\d{1,9})?)(s|kB)?", re.ASCII | re.IGNORECASE)
-_FIELDS = {
-    "walltime": "wall_s",
-    "usertime": "user_cpu_s",
-    "kerneltime": "system_cpu_s",
-    "maxresidentmemory": "resident_kb",
-    "averageresidentmemory": "average_resident_kb",
-    "maxtotalmemory": "virtual_kb",
-    "averagetotalmemory": "average_virtual_kb",
-    "processors": "cores",
-}
 _ZONE_STEP_S, _WIDEST_ZONE_S, _CLOCK_SLACK_S = 900, 14 * 3600, 120
 
 
@@ -62,27 +52,25 @@ def parse_diag(text: str, written_at: float) -> Wrapper:
         values[key] = value
         if key == "nodename" and value:
             hosts[value] = None
-        elif key in _FIELDS and (figure := _FIGURE.fullmatch(value)):
+        elif figure := _FIGURE.fullmatch(value):
             # The wrapper's cgroup accounting writes these two in milliseconds, with no unit.
             in_ms = spelling in ("usertime", "kerneltime") and not figure[2]
-            field = _FIELDS[key]
-            figures[field] = float(figure[1]) / (1000 if in_ms else 1) or figures.get(field, 0)
-    times = _true_times(values, figures.get("wall_s"), written_at)
+            figures[key] = float(figure[1]) / (1000 if in_ms else 1) or figures.get(key, 0)
     code = values.get("exitcode", "")
-    usage = Usage(
-        wall_s=figures.get("wall_s"),
-        user_cpu_s=figures.get("user_cpu_s"),
-        system_cpu_s=figures.get("system_cpu_s"),
-        resident_kb=figures.get("resident_kb") or figures.get("average_resident_kb") or None,
-        virtual_kb=figures.get("virtual_kb") or figures.get("average_virtual_kb") or None,
-        started_at=times.started_at,
-        ended_at=times.ended_at,
-        cores=int(figures.get("cores", 0)) or None,
+    usage = _true_times(values, figures.get("walltime"), written_at)._replace(
+        wall_s=figures.get("walltime"),
+        user_cpu_s=figures.get("usertime"),
+        system_cpu_s=figures.get("kerneltime"),
+        resident_kb=figures.get("maxresidentmemory")
+        or figures.get("averageresidentmemory")
+        or None,
+        virtual_kb=figures.get("maxtotalmemory") or figures.get("averagetotalmemory") or None,
+        cores=int(figures.get("processors", 0)) or None,
         hosts=tuple(one_line(host, 255) for host in hosts),
     )
     exit_code = int(code) if code.isdecimal() and len(code) < 4 else None
     benchmark = values.get("benchmark", "")
-    return Wrapper(exit_code, usage, benchmark, has_peak_virtual="virtual_kb" in figures)
+    return Wrapper(exit_code, usage, benchmark, has_peak_virtual="maxtotalmemory" in figures)
 
 
 def block_lines(

@@ -52,8 +52,8 @@ class ErrorsFile:
         title, text = record
         if text:
             lines += self._marked(title, _quoted(text[:MOST_RECORD_CHARACTERS], _LOOKS_OFFICIAL))
-        used = [(share.title, str(share)) for share in shares(verdict.usage, verdict.limits)]
-        remarks = [f"{title}: {figures}" for title, figures in used if figures]
+        used = shares(verdict.usage, verdict.limits)
+        remarks = [f"{share.title}: {share}" for share in used if str(share)]
         remarks += [*(one_line(note, 1000) for note in notes), f"Result: {verdict.line}"]
         lines += [f"{self._prefix} {remark}" for remark in remarks]
         return self._marked(f"result of job {self._job.batch_id}", lines)

@@ -8,11 +8,10 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import NamedTuple
 
-from scanner.arc.control import ControlDir, JobFiles, grid_id_of, read_state
+from scanner.arc.control import STATE_DIRS, ControlDir, JobFiles, grid_id_of, read_state
 from scanner.arc.files import read_excerpt
 from scanner.arc.times import parse_time
 
-STATE_DIRS = ("processing", "finished", "accepting", "restarting")
 IN_BATCH_SYSTEM = ("INLRMS", "CANCELING")
 PAST_BATCH_SYSTEM = ("PENDING:INLRMS", "FINISHING", "PENDING:FINISHING", "FINISHED", "DELETED")
 

@@ -8,8 +8,7 @@ from operator import attrgetter
 from backends.base import ConfigError
 from backends.text import one_line
 from scanner.arc import past_jobs
-from scanner.arc.control import ControlDir, JobFiles
-from scanner.arc.past_jobs import STATE_DIRS
+from scanner.arc.control import STATE_DIRS, ControlDir, JobFiles
 from scanner.history.store import Store
 from scanner.site import Site
 

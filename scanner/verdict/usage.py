@@ -44,7 +44,13 @@ def account(
         else:
             notes.append(_rejected(f"{_OWN} wall time", wrapper.wall_s, "s"))
 
-    room = _CpuRoom(wall_s, longest_s, cores or 1, nodes)
+    # Wall time is recorded in whole seconds.
+    per_core_s = (longest_s if wall_s is None else wall_s) + 1
+    room = _CpuRoom(
+        allocated_s=per_core_s * (cores or 1),
+        physical_s=per_core_s * ((cores or 1) + MOST_EXTRA_CORES_PER_NODE * nodes),
+        is_wall_time_known=wall_s is not None,
+    )
     cpu = _cpu(batch, wrapper, room, notes)
 
     peaks_kb = []
@@ -54,10 +60,8 @@ def account(
         else:
             notes.append(_rejected(f"{whose} peak memory", peak_kb or 0, "kB"))
 
-    started_at, ended_at = (
-        batch.started_at or wrapper.started_at,
-        batch.ended_at or wrapper.ended_at,
-    )
+    started_at = batch.started_at or wrapper.started_at
+    ended_at = batch.ended_at or wrapper.ended_at
     if started_at and ended_at and ended_at < started_at:
         started_at, ended_at = batch.started_at, batch.ended_at
     usage = Usage(
@@ -77,24 +81,9 @@ def account(
 class _CpuRoom(NamedTuple):
     """How much CPU time the job can have used."""
 
-    wall_s: float | None
-    longest_s: float  # stands in for an unknown wall time
-    cores: int
-    nodes: int
-
-    @property
-    def allocated_s(self) -> float:
-        return self._per_core_s * self.cores
-
-    @property
-    def physical_s(self) -> float:
-        """Few batch systems confine a job to its cores."""
-        return self._per_core_s * (self.cores + MOST_EXTRA_CORES_PER_NODE * self.nodes)
-
-    @property
-    def _per_core_s(self) -> float:
-        # Wall time is recorded in whole seconds.
-        return (self.longest_s if self.wall_s is None else self.wall_s) + 1
+    allocated_s: float  # on the cores that it was given
+    physical_s: float  # on all of its nodes' cores: few batch systems confine a job to its own
+    is_wall_time_known: bool
 
 
 def _cpu(batch: Usage, wrapper: Usage, room: _CpuRoom, notes: list[str]) -> Usage:
@@ -108,7 +97,7 @@ def _cpu(batch: Usage, wrapper: Usage, room: _CpuRoom, notes: list[str]) -> Usag
 
     def cut_down(usage: Usage, whose: str) -> Usage:
         used_s, most_s = usage.cpu_s or 0, math.floor(room.allocated_s)
-        if room.wall_s is None:
+        if not room.is_wall_time_known:
             notes.append(_rejected(f"{whose} CPU time", used_s, "s"))
             return Usage()
         notes.append(
