@@ -21,9 +21,9 @@ BACKENDS = {
 _REPLACEABLE = "pbs", "pbspro"
 # Each target is a mapping from a command's name to its backends.commands.Command.
 COMMAND_GROUPS = {
-    "condor": ("HTCondor's queue and pool statistics", "backends.condor.commands:COMMANDS"),
-    "glidein": ("glideinWMS diagnostics", "backends.condor.glidein.commands:COMMANDS"),
-    "oar": ("OAR's planning and network topology", "backends.oar.commands:COMMANDS"),
+    "condor": "backends.condor.commands:COMMANDS",
+    "glidein": "backends.condor.glidein.commands:COMMANDS",
+    "oar": "backends.oar.commands:COMMANDS",
 }
 
 

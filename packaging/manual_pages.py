@@ -11,7 +11,7 @@ from argparse_manpage.manpage import Manpage
 
 from scanner import __version__
 from scanner.cli.completion import every_parser
-from scanner.cli.main import DESCRIPTION, summaries
+from scanner.cli.main import DESCRIPTION, SUMMARIES
 
 _MANUAL = "The manual is in /usr/share/doc/arcscan."
 
@@ -27,7 +27,7 @@ def write_page(directory: Path, parser: ArgumentParser, summary: str, see_also: 
 
 def main(directory: Path) -> None:
     directory.mkdir(parents=True, exist_ok=True)
-    helps = summaries()
+    helps = SUMMARIES
     for name, parser in every_parser().items():
         write_page(directory, parser, helps[name], ".BR arcscan (1)")
     overview = ArgumentParser("arcscan", usage="arcscan COMMAND ...", description=DESCRIPTION)

@@ -5,8 +5,11 @@ from __future__ import annotations
 from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator, Mapping
 
+import shtab
+
 from backends import registry
 from backends.commands import Command, Context, Report
+from scanner.cli import main, scan
 
 
 def _add_arguments(parser: ArgumentParser) -> None:
@@ -14,22 +17,20 @@ def _add_arguments(parser: ArgumentParser) -> None:
 
 
 def _completion(args: Namespace, _context: Context) -> Iterator[Report]:
-    import shtab
-
-    script = shtab.complete(_whole_parser(), args.shell)
+    whole = _choice_of(ArgumentParser("arcscan"), every_parser(), main.SUMMARIES)
+    whole.add_argument("--version", action="store_true", help="show the version")
+    script = shtab.complete(whole, args.shell)
     yield Report({"shell": args.shell, "script": script}, [script])
 
 
 def every_parser() -> dict[str, ArgumentParser]:
     """By the word that follows `arcscan`. It imports every command, which main never needs."""
-    from scanner.cli import main, scan
-
     parsers = {"scan": scan.argument_parser("arcscan scan")}
     for name in main.COMMANDS:
         program, command, _ = main.find_command([name])
         parsers[name] = main.command_parser(program, command)
-    groups = {name: target for name, (_, target) in registry.COMMAND_GROUPS.items()}
-    for group, target in {**registry.installed("arcscan.commands"), **groups}.items():
+    groups = {**registry.installed("arcscan.commands"), **registry.COMMAND_GROUPS}
+    for group, target in groups.items():
         commands = main.offered(registry.load(target))
         parsers[group] = _choice_of(
             ArgumentParser(f"arcscan {group}", description=main.group_description(group)),
@@ -37,14 +38,6 @@ def every_parser() -> dict[str, ArgumentParser]:
             {name: each.summary for name, each in commands.items()},
         )
     return parsers
-
-
-def _whole_parser() -> ArgumentParser:
-    from scanner.cli.main import summaries
-
-    whole = _choice_of(ArgumentParser("arcscan"), every_parser(), summaries())
-    whole.add_argument("--version", action="store_true", help="show the version")
-    return whole
 
 
 def _choice_of(
@@ -58,8 +51,6 @@ def _choice_of(
 
 
 def _mark_paths(parser: ArgumentParser) -> None:
-    import shtab
-
     for action in parser._actions:
         value = str(action.metavar or action.dest).upper()
         if action.nargs != 0 and value.endswith(("FILE", "PATH", "DIR")):

@@ -29,6 +29,13 @@ COMMANDS = {
     "metrics": "the scanner's figures as Prometheus text",
     "completion": "print a shell's completion script",
 }
+SUMMARIES = {
+    "scan": "run the scanner for the batch system that arc.conf names",
+    **COMMANDS,
+    "condor": "HTCondor's queue and pool statistics",
+    "glidein": "glideinWMS diagnostics",
+    "oar": "OAR's planning and network topology",
+}
 KESTREL_NAMES = {
     "gfactory_entry_requests": "requests",
     "gfactory_frontend_groups": "groups",
@@ -64,12 +71,12 @@ def find_command(
     if name in COMMANDS:
         module = name.replace("-", "_")
         return f"arcscan {name}", registry.load(f"scanner.cli.{module}:COMMAND"), words[1:]
-    groups = {group: target for group, (_, target) in registry.COMMAND_GROUPS.items()}
+    groups = registry.COMMAND_GROUPS
     if name not in groups and not name.startswith("-"):
         groups = registry.installed("arcscan.commands")
     if name not in groups:
         parser = parser_class(prog="arcscan", description=DESCRIPTION)
-        _explain_choices(parser, summaries(), words)
+        _explain_choices(parser, SUMMARIES, words)
     commands: Mapping[str, Command] = registry.load(groups[name])
     if len(words) < 2 or words[1] not in commands:
         choices = {each: command.summary for each, command in offered(commands).items()}
@@ -78,17 +85,8 @@ def find_command(
     return f"arcscan {name} {words[1]}", commands[words[1]], words[2:]
 
 
-def summaries() -> dict[str, str]:
-    groups = {name: summary for name, (summary, _) in registry.COMMAND_GROUPS.items()}
-    return {
-        "scan": "run the scanner for the batch system that arc.conf names",
-        **COMMANDS,
-        **groups,
-    }
-
-
 def group_description(name: str) -> str:
-    return f"Commands for {summaries().get(name, name)}."
+    return f"Commands for {SUMMARIES.get(name, name)}."
 
 
 def offered(commands: Mapping[str, Command]) -> dict[str, Command]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from itertools import chain, repeat, zip_longest
 from operator import itemgetter
 
@@ -27,13 +28,12 @@ def table_lines(table: Table) -> Iterator[str]:
 def labelled(pairs: Iterable[tuple[str, object]]) -> str:
     """Labels and texts in two columns, without the pairs that have no text."""
     rows = [(label, one_line(str(text), 1000)) for label, text in pairs if text]
-    return "\n".join(_lay_out(rows, _wrap_words, only_last=True))
+    # A path stays in one piece, so that it can be copied.
+    return "\n".join(_lay_out(rows, partial(_fold, break_long_words=False), only_last=True))
 
 
 def _lay_out(
-    rows: Sequence[Sequence[object]],
-    fit: Callable[[str, int], list[str]],
-    only_last: bool,
+    rows: Sequence[Sequence[object]], fit: Callable[[str, int], list[str]], only_last: bool
 ) -> Iterator[str]:
     columns = [_texts(map(itemgetter(n), rows)) for n in range(len(rows[0]) if rows else 0)]
     widths = [min(max(map(len, column)), _WIDEST_PADDING) for column in columns]
@@ -71,14 +71,7 @@ def _cut(text: str, width: int) -> list[str]:
     return [one_line(text, width)]
 
 
-def _fold(text: str, width: int) -> list[str]:
+def _fold(text: str, width: int, break_long_words: bool = True) -> list[str]:
     from textwrap import wrap
 
-    return wrap(text, width, break_on_hyphens=False)
-
-
-def _wrap_words(text: str, width: int) -> list[str]:
-    """A path stays in one piece, so that it can be copied."""
-    from textwrap import wrap
-
-    return wrap(text, width, break_on_hyphens=False, break_long_words=False)
+    return wrap(text, width, break_on_hyphens=False, break_long_words=break_long_words)

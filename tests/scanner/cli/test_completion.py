@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from scanner.cli.main import main, summaries
+from scanner.cli.main import SUMMARIES, main
 
 ASK = """
 source "$1"; shift
@@ -34,7 +34,7 @@ def offered(tmp_path_factory):
 
 
 def test_every_command_is_offered(offered):
-    assert offered("") == set(summaries())
+    assert offered("") == set(SUMMARIES)
 
 
 @pytest.mark.parametrize(

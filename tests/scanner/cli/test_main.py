@@ -3,7 +3,7 @@
 import pytest
 
 from backends import registry
-from scanner.cli.main import main
+from scanner.cli.main import SUMMARIES, main
 
 
 def help_of(capsys, *words):
@@ -15,7 +15,7 @@ def help_of(capsys, *words):
 
 @pytest.mark.parametrize("group", registry.COMMAND_GROUPS)
 def test_a_groups_help_describes_that_group(capsys, group):
-    summary, _ = registry.COMMAND_GROUPS[group]
+    summary = SUMMARIES[group]
     shown = help_of(capsys, group)
     assert summary in shown
     assert "The job scanner" not in shown
