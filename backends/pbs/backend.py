@@ -27,7 +27,7 @@ from backends.base import (
 from backends.pbs.dialects import TORQUE
 from backends.pbs.endings import SIGNALLED, ending_of, read_comment_file
 from backends.pbs.events import Events
-from backends.pbs.log_lines import ACCOUNTING, SERVER_LOG, Story
+from backends.pbs.log_lines import ACCOUNTING, SERVER_LOG, LoggedJob
 from backends.pbs.logs import Log
 from backends.pbs.qstat import FINAL_STATES
 from backends.pbs.records import Record
@@ -79,8 +79,7 @@ class PbsBackend(Backend):
         return super().batch_id(local_id.partition(".")[0])
 
     def describe(self) -> str:
-        release = self._server.release
-        return f"{release.dialect.title} {release.version}"
+        return f"{self._server.dialect.title} {self._server.version}"
 
     def check_accounting(self) -> str:
         readable = process.call("PBS's logs", lambda: [log for log in self._logs if log.days()])
@@ -119,8 +118,8 @@ class PbsBackend(Backend):
     def accounting(self, jobs: Sequence[Job]) -> Mapping[str, Ending | Provisional | NoRecord]:
         if not jobs:
             return {}
-        stories = process.call("PBS's logs", lambda: self._search_logs(jobs))
-        return {job.grid_id: self._from_logs(job, stories.get(job.batch_id)) for job in jobs}
+        in_logs = process.call("PBS's logs", lambda: self._search_logs(jobs))
+        return {job.grid_id: self._from_logs(job, in_logs.get(job.batch_id)) for job in jobs}
 
     def watched_paths(self) -> Sequence[str]:
         return self._events.paths()
@@ -178,36 +177,36 @@ class PbsBackend(Backend):
             return Provisional(ending, _LATE_LINE_S)
         return ending
 
-    def _search_logs(self, jobs: Sequence[Job]) -> dict[str, Story]:
+    def _search_logs(self, jobs: Sequence[Job]) -> dict[str, LoggedJob]:
         """By number, from the best log that shows the job's end, if any log covers the job."""
-        stories: dict[str, Story] = {}
+        in_logs: dict[str, LoggedJob] = {}
         sought: dict[str, float] = {}
         for job in jobs:
             sought[job.batch_id] = min(job.accepted_at, sought.get(job.batch_id, job.accepted_at))
         for log in self._logs:
-            for number, story in log.search(sought).items():
-                stories[number] = story.completing(stories.get(number))
-                if story.has_ended and not story.is_running:
+            for number, in_log in log.search(sought).items():
+                in_logs[number] = in_log.completing(in_logs.get(number))
+                if in_log.has_ended and not in_log.is_running:
                     del sought[number]
             if not sought:
                 break
-        return stories
+        return in_logs
 
-    def _from_logs(self, job: Job, story: Story | None) -> Ending | Provisional | NoRecord:
+    def _from_logs(self, job: Job, in_log: LoggedJob | None) -> Ending | Provisional | NoRecord:
         dialect = self._server.dialect
-        logged = story.record if story and story.has_ended else None
+        logged = in_log.record if in_log and in_log.has_ended else None
         if shown := self._records.get(job.batch_id):
             deleted_by = logged.deleted_by if logged and not _foreign(job, logged) else None
             if deleted_by is None and job.cancelling:
                 deleted_by = ""
             return _foreign(job, shown) or ending_of(shown._replace(deleted_by=deleted_by), dialect)
-        if story is None:
+        if in_log is None:
             return NoRecord.NEVER
         if logged is None:
             return NoRecord.NOT_YET
         ending = ending_of(logged, dialect)
         # If it was deleted while it ran, the line with its usage is still to come.
-        answer = Provisional(ending, _LATE_LINE_S) if story.is_running else ending
+        answer = Provisional(ending, _LATE_LINE_S) if in_log.is_running else ending
         return _foreign(job, logged) or answer
 
 

@@ -19,7 +19,7 @@ _DELETED_BY = re.compile(r"Job (?:to be )?deleted at request of (\S+)")
 _QUEUED = re.compile(r"Job Queued at request of \S+, owner = ([^@\s,]+)")
 
 
-class Story(NamedTuple):
+class LoggedJob(NamedTuple):
     """A job's record, as far as its lines have been read."""
 
     record: Record = Record()
@@ -28,13 +28,14 @@ class Story(NamedTuple):
 
     @property
     def has_ended(self) -> bool:
-        record = self.record
-        return record.deleted_by is not None or (
-            record.status is not None and not record.is_requeued
-        )
+        return self.record.deleted_by is not None or self.has_final_status
 
-    def completing(self, better: Story | None) -> Story:
-        """The better log's story, with this one's end where that log has none, as after a purge."""
+    @property
+    def has_final_status(self) -> bool:
+        return self.record.status is not None and not self.record.is_requeued
+
+    def completing(self, better: LoggedJob | None) -> LoggedJob:
+        """What a better log says, with this log's end if that one has none, as after a purge."""
         if better is None or not (better.record.owner or better.has_ended):
             return self
         if not self.has_ended or self.is_running:
@@ -51,22 +52,22 @@ class Story(NamedTuple):
             usage=usage,
         )
 
-    def changed(self, is_running: bool, **fields: object) -> Story:
-        return Story(self.record._replace(**fields), is_running, self.deleted_at)  # type: ignore[arg-type]
+    def changed(self, is_running: bool, **fields: object) -> LoggedJob:
+        return LoggedJob(self.record._replace(**fields), is_running, self.deleted_at)  # type: ignore[arg-type]
 
-    def started(self, **fields: object) -> Story:
+    def started(self, **fields: object) -> LoggedJob:
         """Nothing of an earlier attempt counts."""
-        fresh = Story(Record(self.record.owner, self.record.submitted_at))
+        fresh = LoggedJob(Record(self.record.owner, self.record.submitted_at))
         return fresh.changed(True, **fields)
 
-    def deleted(self, who: str, at: float | None) -> Story:
-        if self.record.status is not None and not self.record.is_requeued:
+    def deleted(self, who: str, at: float | None) -> LoggedJob:
+        if self.has_final_status:
             return self  # it was over already
         usage = self.record.usage
         usage = usage._replace(ended_at=usage.ended_at or at)
-        return Story(self.record._replace(deleted_by=who, usage=usage), self.is_running, at)
+        return LoggedJob(self.record._replace(deleted_by=who, usage=usage), self.is_running, at)
 
-    def ended(self, status: int | None, usage: Usage) -> Story:
+    def ended(self, status: int | None, usage: Usage) -> LoggedJob:
         took_s = (usage.ended_at or 0) - (self.deleted_at or 0)
         outlived_it = status is not None and 0 <= status < 128 and took_s > _DELETION_TAKES_S
         deleted_by = None if outlived_it else self.record.deleted_by
@@ -83,15 +84,15 @@ class Form(NamedTuple):
     ending_line: re.Pattern[bytes]  # the same, for a line after which the job may be over
     status_line: re.Pattern[bytes]
     first_line: re.Pattern[bytes]
-    read: Callable[[Story, str], Story]
+    read: Callable[[LoggedJob, str], LoggedJob]
 
 
-def story_of(form: Form, lines: Sequence[str]) -> Story:
+def replay_lines(form: Form, lines: Sequence[str]) -> LoggedJob:
     """The lines are in the order in which they were written."""
-    story = Story()
+    in_log = LoggedJob()
     for line in lines:
-        story = form.read(story, line)
-    return story.changed(story.is_running, text="\n".join(lines[-20:]))
+        in_log = form.read(in_log, line)
+    return in_log.changed(in_log.is_running, text="\n".join(lines[-20:]))
 
 
 def accounting_fields(message: str) -> dict[str, str]:
@@ -119,58 +120,58 @@ def _pairs(text: str) -> dict[str, str]:
     return {key: value for key, equals, value in parts if equals}
 
 
-def _read_accounting(story: Story, line: str) -> Story:
+def _read_accounting(in_log: LoggedJob, line: str) -> LoggedJob:
     date, kind, _, message = line.split(";", 3)
     at = _local_time(date)
     if kind == "D" and message.startswith(_NODE_DOWN):
-        return story.ended(NODE_LOST, story.record.usage._replace(ended_at=at))
+        return in_log.ended(NODE_LOST, in_log.record.usage._replace(ended_at=at))
     if kind == "D":
-        return story.deleted(_pairs(message).get("requestor", ""), at)
+        return in_log.deleted(_pairs(message).get("requestor", ""), at)
     if kind == "A":  # the server has aborted it, and an E follows only if it was running
-        return story if story.has_ended else story.deleted("PBS", at)
+        return in_log if in_log.has_ended else in_log.deleted("PBS", at)
     if kind not in ("Q", "S", "R", "E"):
-        return story
+        return in_log
     fields = accounting_fields(message)
     usage = usage_of(fields, epoch(fields.get("start", "")), epoch(fields.get("end", "")))
     if kind == "S":
-        story = story.started(usage=usage)
+        in_log = in_log.started(usage=usage)
     elif kind == "R":
-        story = story.changed(False, is_requeued=True, usage=usage)
+        in_log = in_log.changed(False, is_requeued=True, usage=usage)
     elif kind == "E":
-        story = story.ended(integer(fields.get("Exit_status", "")), usage)
+        in_log = in_log.ended(integer(fields.get("Exit_status", "")), usage)
     if not fields["user"]:
-        return story
-    return story.changed(
-        story.is_running,
+        return in_log
+    return in_log.changed(
+        in_log.is_running,
         owner=fields["user"],
         submitted_at=epoch(fields.get("ctime", "")),
         limits=limits_of(fields),
     )
 
 
-def _read_server_log(story: Story, line: str) -> Story:
+def _read_server_log(in_log: LoggedJob, line: str) -> LoggedJob:
     date, *_, message = line.split(";", 5)
-    at, usage = _local_time(date), story.record.usage
+    at, usage = _local_time(date), in_log.record.usage
     if queued := _QUEUED.match(message):
-        return Story(Record(queued[1], at))
+        return LoggedJob(Record(queued[1], at))
     if message.startswith("Job Run at request of "):
         hosts = re.findall(r"[(+]([\w.-]+)(?:\[\d+\])?:", message.partition(" on exec_vnode ")[2])
-        return story.started(usage=Usage(started_at=at, hosts=tuple(dict.fromkeys(hosts))))
+        return in_log.started(usage=Usage(started_at=at, hosts=tuple(dict.fromkeys(hosts))))
     if message.startswith("Exit_status="):
         fields = _pairs(message)
         wall_s = seconds(fields.get("resources_used.walltime", ""))
         started_at = usage.started_at or (at and at - (wall_s or 0))
         used = usage_of(fields, started_at, at)._replace(hosts=usage.hosts)
-        return story.ended(integer(fields["Exit_status"]), used)
+        return in_log.ended(integer(fields["Exit_status"]), used)
     if message.startswith(("Job requeued, ", "Job Rerun")):
-        return story.changed(False, is_requeued=True)
+        return in_log.changed(False, is_requeued=True)
     if deletion := _DELETED_BY.match(message):
-        return story.deleted(deletion[1], at)
+        return in_log.deleted(deletion[1], at)
     if message.startswith("purging job "):
-        return story.deleted("", at)._replace(is_running=False)
+        return in_log.deleted("", at)._replace(is_running=False)
     if message.startswith("MOM rejected signal during delete"):  # the node never had it
-        return story.changed(False, usage=Usage())
-    return story
+        return in_log.changed(False, usage=Usage())
+    return in_log
 
 
 def _local_time(date: str) -> float | None:

@@ -15,7 +15,7 @@ from typing import NamedTuple
 
 from backends.backwards import blocks_from_end
 from backends.base import QUERY_DEADLINE_S
-from backends.pbs.log_lines import Form, Story, story_of
+from backends.pbs.log_lines import Form, LoggedJob, replay_lines
 
 # How much more is read after a job's exit status, for who deleted it and whose it is. The rest
 # of its lines can be days older, and the cost must not follow the age of the jobs.
@@ -39,7 +39,7 @@ class Log(NamedTuple):
         # While a file is being compressed, the plain one is whole.
         return sorted({name[:8]: name for name in sorted(readable, reverse=True)}.values())[::-1]
 
-    def search(self, accepted_at: Mapping[str, float]) -> dict[str, Story]:
+    def search(self, accepted_at: Mapping[str, float]) -> dict[str, LoggedJob]:
         """By number, for each job that was accepted before the log was last written."""
         days = self.days()
         first_days = {number: day_of(at - DAY_S) for number, at in accepted_at.items()}
@@ -67,7 +67,7 @@ class Log(NamedTuple):
                 sought = {number: end for number, end in sought.items() if read_bytes < end}
                 if not sought or time.monotonic() > stop_at:
                     break
-        return {number: story_of(self.form, found[::-1]) for number, found in lines.items()}
+        return {number: replay_lines(self.form, found[::-1]) for number, found in lines.items()}
 
     def _lines(self, block: bytes, sought: Mapping[bytes, float]) -> Iterator[tuple[bytes, bytes]]:
         """(number, line) for the jobs sought, the newest first. A line starts with its newline."""

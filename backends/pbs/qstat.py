@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping
-from datetime import datetime, timezone
+from datetime import datetime
 
 from backends.base import BackendUnavailable
 from backends.pbs.records import Record, epoch, integer, limits_of, usage_of
@@ -17,8 +17,6 @@ _ROW = re.compile(r"^(\d+)[^\n]* ([A-Z]) +\S+ *$", re.M | re.ASCII)
 _ATTRIBUTE = re.compile(r"^    ([\w.]+) = ([^\n]*)", re.M | re.ASCII)
 _ELEMENT = re.compile(r"<([\w.]+)>([^<]*)</\1>", re.ASCII)
 _GROUP = re.compile(r"<(resources_used|Resource_List)>(.*?)</\1>", re.S)
-_DATE = re.compile(r"\w{3} (\w{3}) +(\d\d?) (\d\d):(\d\d):(\d\d) (\d{4})", re.ASCII)
-_MONTHS = ["Jan", "Feb", "Mar", "Apr", "May", "Jun", "Jul", "Aug", "Sep", "Oct", "Nov", "Dec"]
 _DELETED_BY = re.compile(r" and terminated by (\S+)$")
 _DELETED_SUBSTATE = "91"
 _FINISHED_SUBSTATES = _DELETED_SUBSTATE, "92", "93"
@@ -72,10 +70,8 @@ def elements(xml: str) -> dict[str, str]:
     """The text of each element that has only text. The first of a name counts."""
     from html import unescape
 
-    found: dict[str, str] = {}
-    for name, text in _ELEMENT.findall(xml):
-        found.setdefault(name, unescape(text) if name != "Variable_List" else "")
-    return found
+    first = dict(reversed(_ELEMENT.findall(xml)))
+    return {name: unescape(text) for name, text in first.items() if name != "Variable_List"}
 
 
 def _number(job_id: str) -> str:
@@ -127,12 +123,9 @@ def _record(attributes: Mapping[str, str]) -> Record:
 
 def _instant(text: str) -> float | None:
     """From Torque's seconds since the epoch, or OpenPBS's `Mon Jan  4 14:45:01 2027`."""
-    date = _DATE.fullmatch(text)
-    if date is None:
+    if not text[:1].isalpha():
         return epoch(text)
-    day, hour, minute, second, year = map(int, date.groups()[1:])
     try:
-        month = _MONTHS.index(date[1]) + 1
-        return datetime(year, month, day, hour, minute, second, tzinfo=timezone.utc).timestamp()
+        return datetime.strptime(f"{text} +0000", "%a %b %d %H:%M:%S %Y %z").timestamp()
     except ValueError:
         return None

@@ -24,11 +24,6 @@ _UNKNOWN_ID = re.compile(r"Unknown Job Id(?: Error)? +(\d+)")
 _NO_HISTORY = "not configured to maintain job history"
 
 
-class Release(NamedTuple):
-    dialect: Dialect
-    version: str
-
-
 class Lookup(NamedTuple):
     """By number. The server has said of any other id that it does not know it."""
 
@@ -39,9 +34,10 @@ class Lookup(NamedTuple):
 class Server:
     def __init__(self, bin_path: str) -> None:
         self._bin_path = bin_path
+        self.version = ""  # known once the dialect is
 
     @cached_property
-    def release(self) -> Release:
+    def dialect(self) -> Dialect:
         """Either can be behind either of ARC's names, and `-x` means another thing in each."""
         output = self._run("qstat", "--version")
         said = f"{output.checked()}\n{output.stderr}"
@@ -50,11 +46,8 @@ class Server:
             raise BackendUnavailable(
                 f"`qstat --version` is neither OpenPBS's nor Torque's: {one_line(said, 100)!r}"
             )
-        return Release(OPENPBS if found[1] == "pbs_version =" else TORQUE, one_line(found[2], 40))
-
-    @property
-    def dialect(self) -> Dialect:
-        return self.release.dialect
+        self.version = one_line(found[2], 40)
+        return OPENPBS if found[1] == "pbs_version =" else TORQUE
 
     def listing(self) -> dict[str, str]:
         """The state of each job that we may see, by number."""
@@ -62,7 +55,7 @@ class Server:
         try:
             return qstat.parse_listing(self._run("qstat", *options).checked())
         except BackendUnavailable:
-            del self.release  # the site may be changing from one to the other
+            del self.dialect  # the site may be changing from one to the other
             raise
 
     def look_up(self, numbers: Iterable[str]) -> Lookup:
