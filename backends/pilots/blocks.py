@@ -6,6 +6,7 @@ import binascii
 import re
 import zlib
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from itertools import groupby
 from operator import itemgetter
 
@@ -152,9 +153,7 @@ def _inflate(pieces: Iterable[bytes]) -> Iterator[bytes]:
 def _inflate_until_error(member: zlib._Decompress, data: bytes) -> bytes:
     """zlib drops all the output of a call that fails, so this one goes byte by byte."""
     text = bytearray()
-    try:
+    with suppress(zlib.error):
         for position in range(len(data)):
             text += member.decompress(data[position : position + 1])
-    except zlib.error:
-        pass
     return bytes(text)

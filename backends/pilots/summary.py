@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from contextlib import suppress
 from typing import NamedTuple
 
 from backends.base import Evidence, EvidenceFile, Job
@@ -17,7 +18,7 @@ class Failure(NamedTuple):
     kind: str  # glideinWMS's class of failure, such as WN_Resource
 
 
-def read_pilot_summary(job: Job, text: str, modified_at: float) -> Evidence:
+def read_pilot_summary(job: Job, text: str, written_at: float) -> Evidence:
     """The failing test and its reason, from a pilot's stdout or stderr."""
     if "XML description of glidein activity" not in text:
         return Evidence()
@@ -69,11 +70,9 @@ def _first_block(output: bytes) -> str:
     from backends.pilots.blocks import Damaged, blocks
 
     xml = bytearray()
-    try:
+    with suppress(Damaged, StopIteration):
         for piece in next(blocks([output])).content():
             xml += piece
             if len(xml) > _MOST_XML_BYTES:
                 break
-    except (Damaged, StopIteration):
-        pass
     return xml.decode(errors="replace")

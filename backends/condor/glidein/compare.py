@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import re
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
-from collections.abc import Iterator
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -77,18 +77,13 @@ def _run(args: Namespace, context: Context) -> Iterator[Report]:
             query.collector_ads(htcondor, pool, "Startd", args.constraints, attributes)
         )
 
-    options = condor_options(context)
-    with ExitStack() as stack:
-        answers = [
-            stack.enter_context(
-                query.asking(
-                    query.the_collector(pool), partial(question, pool), options, args.timeout
-                )
-            )
-            for pool in (args.first, args.second)
-        ]
-        first, second = (answer() for answer in answers)
-    yield _report(first, second, args)
+    def asking(pool: str) -> AbstractContextManager[Callable[[], Glideins]]:
+        who = query.the_collector(pool)
+        return query.asking(who, partial(question, pool), condor_options(context), args.timeout)
+
+    with asking(args.first) as first, asking(args.second) as second:
+        report = _report(first(), second(), args)
+    yield report
 
 
 def _report(first: Glideins, second: Glideins, args: Namespace) -> Report:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from functools import cache, partial
 from typing import Any
 
 from backends.condor.glidein import clauses, match_expr
@@ -52,7 +53,7 @@ class Matcher:
         self._job = job
         self._job_attributes = Attributes(job)
         self.match_expressions: dict[str, _Remembered] = {}
-        self._job_queries: dict[str, Outcome] = {}
+        self._job_query = cache(partial(clauses.evaluate, scope=Scope(job)))
 
     def judge(self, entry: Any) -> tuple[str, Outcome]:
         """The check that decides, and its outcome. A sure exclusion outweighs any doubt."""
@@ -70,9 +71,7 @@ class Matcher:
             comment = text_of(entry, "GLIDEIN_Downtime_Comment") or "in downtime"
             yield "downtime", Outcome(EXCLUDED, "GLIDEIN_In_Downtime", comment)
         if text := text_of(entry, _JOB_QUERY):
-            if text not in self._job_queries:
-                self._job_queries[text] = clauses.evaluate(text, Scope(job))
-            yield "job query", self._job_queries[text]
+            yield "job query", self._job_query(text)
 
         restore_names(entry)
         attrs = EntryAttributes(entry)
@@ -103,7 +102,5 @@ class Matcher:
             )
 
         if text := text_of(entry, _START_EXPRESSION):
-            yield (
-                "start expression",
-                clauses.evaluate(text, Scope(entry, job, only_a_slot_may_have)),
-            )
+            scope = Scope(entry, job, only_a_slot_may_have)
+            yield "start expression", clauses.evaluate(text, scope)

@@ -6,6 +6,7 @@ import os
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import NamedTuple
 
 from backends.base import BackendUnavailable, ConfigError
@@ -138,20 +139,26 @@ def _files_in(path: str, problems: list[str]) -> Iterator[str]:
         yield from (f"{directory}/{name}" for name in names if _STREAM_SUFFIX.search(name))
 
 
-def _ends_of_file(path: str) -> _Ends:
+@contextmanager
+def opened(path: str) -> Iterator[int]:
+    """A descriptor to read. Without O_NONBLOCK, a pipe that has no writer would wait for ever."""
     try:
-        # Opening a pipe that has no writer would wait for ever.
         descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
         try:
-            size = os.fstat(descriptor).st_size
-            head = os.pread(descriptor, _HEAD_BYTES, 0)
-            tail = os.pread(descriptor, _HEAD_BYTES, max(size - _HEAD_BYTES, 0))
-            if size > _HEAD_BYTES and PLAIN_SUMMARY not in tail and ENCODED_SUMMARY not in tail:
-                tail = os.pread(descriptor, _TAIL_BYTES, max(size - _TAIL_BYTES, 0))
+            yield descriptor
         finally:
             os.close(descriptor)
     except OSError as error:
         raise ConfigError(f"cannot read {path}: {error.strerror}") from None
+
+
+def _ends_of_file(path: str) -> _Ends:
+    with opened(path) as descriptor:
+        size = os.fstat(descriptor).st_size
+        head = os.pread(descriptor, _HEAD_BYTES, 0)
+        tail = os.pread(descriptor, _HEAD_BYTES, max(size - _HEAD_BYTES, 0))
+        if size > _HEAD_BYTES and PLAIN_SUMMARY not in tail and ENCODED_SUMMARY not in tail:
+            tail = os.pread(descriptor, _TAIL_BYTES, max(size - _TAIL_BYTES, 0))
     return _Ends(head, tail)
 
 

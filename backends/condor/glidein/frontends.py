@@ -7,7 +7,7 @@ import time
 from argparse import ArgumentParser, Namespace
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, suppress
-from functools import partial
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 from backends import process
@@ -117,33 +117,29 @@ def _contact(frontends: Sequence[Frontend], give_up_at: float, htcondor: Any) ->
             )
             for address in distinct[:_MOST_ASKED]
         }
-        outcomes = _Outcomes(asked)
-        return [_with_pool(each, own, outcomes) for each, own in zip(frontends, addresses)]
 
-
-class _Outcomes(dict[str, Mapping[str, Any]]):
-    """By address, the fields of a Frontend. Only an answer that is needed is waited for."""
-
-    def __init__(self, asked: Mapping[str, Callable[[], Mapping[str, Any]]]) -> None:
-        self._asked = asked
-
-    def __missing__(self, address: str) -> Mapping[str, Any]:
-        self[address] = {"error": f"not asked: there are more than {_MOST_ASKED} collectors"}
-        if address in self._asked:
+        @cache
+        def pool_at(address: str) -> Mapping[str, Any]:
+            """The fields of a Frontend. Only an answer that is needed is waited for."""
+            if address not in asked:
+                return {"error": f"not asked: there are more than {_MOST_ASKED} collectors"}
             try:
-                self[address] = self._asked[address]()
+                return asked[address]()
             except BackendUnavailable as error:
-                self[address] = {"collector": address, "error": str(error)}
-        return self[address]
+                return {"collector": address, "error": str(error)}
+
+        return [_with_pool(each, own, pool_at) for each, own in zip(frontends, addresses)]
 
 
-def _with_pool(frontend: Frontend, addresses: Sequence[str], outcomes: _Outcomes) -> Frontend:
+def _with_pool(
+    frontend: Frontend, addresses: Sequence[str], pool_at: Callable[[str], Mapping[str, Any]]
+) -> Frontend:
     if not frontend.collector:
         return frontend
     if not addresses:
         return frontend._replace(error=f"{frontend.collector!r} is not a collector's address")
-    answering = next((each for each in addresses if "error" not in outcomes[each]), addresses[0])
-    return frontend._replace(**outcomes[answering])
+    answering = next((each for each in addresses if "error" not in pool_at(each)), addresses[0])
+    return frontend._replace(**pool_at(answering))
 
 
 def _describe_pool(htcondor: Any, address: str) -> Mapping[str, Any]:

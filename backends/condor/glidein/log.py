@@ -10,7 +10,7 @@ from typing import NamedTuple
 from backends import process
 from backends.base import BackendUnavailable, ConfigError
 from backends.commands import Command, Context, Document, Report, Table
-from backends.condor.glidein.failures import count_failures, is_path
+from backends.condor.glidein.failures import count_failures, is_path, opened
 from backends.condor.pool import query
 from backends.pilots.blocks import SUMMARY, Damaged, blocks
 from backends.text import count_argument
@@ -80,15 +80,8 @@ def _outputs(source: str, args: Namespace, context: Context) -> Iterator[Iterato
     if source == "-":
         yield _read(0, "standard input", args.timeout)
     elif is_path(source):
-        try:
-            # Opening a pipe that has no writer would wait for ever.
-            descriptor = os.open(source, os.O_RDONLY | os.O_NONBLOCK)
-        except OSError as error:
-            raise ConfigError(f"cannot read {source}: {error.strerror}") from None
-        try:
+        with opened(source) as descriptor:
             yield _read(descriptor, source, args.timeout)
-        finally:
-            os.close(descriptor)
     else:
         yield _job_output(context, source, "joboption_stderr", args.name == SUMMARY)
         if args.name == SUMMARY:
