@@ -6,6 +6,7 @@ The values are named tuples because a pass makes one for every job, and imports 
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from enum import Enum
 from typing import ClassVar, NamedTuple, Protocol, runtime_checkable
@@ -119,6 +120,20 @@ class Usage(NamedTuple):
         if self.user_cpu_s is None and self.system_cpu_s is None:
             return None
         return (self.user_cpu_s or 0) + (self.system_cpu_s or 0)
+
+
+def limit_reached(limits: Limits, usage: Usage, least: Mapping[Limit, float]) -> Limit | None:
+    """Of the limits that were used to more than their `least` share, the one used most."""
+    found, highest = None, 0.0
+    for limit, used, allowed in (
+        (Limit.WALL, usage.wall_s, limits.wall_s),
+        (Limit.CPU, usage.cpu_s, limits.cpu_s),
+        (Limit.MEMORY, usage.resident_kb, limits.resident_kb),
+        (Limit.MEMORY, usage.virtual_kb, limits.virtual_kb),
+    ):
+        if used and allowed and used / allowed > max(highest, least.get(limit, math.inf)):
+            found, highest = limit, used / allowed
+    return found
 
 
 class Ending(NamedTuple):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 
-from backends.base import Cause, Ending, Limit, Limits, Usage, WrapperDecides
+from backends.base import Cause, Ending, Limit, Limits, Usage, WrapperDecides, limit_reached
 from backends.condor.ad import Ad
 from backends.condor.policy import (
     Finding,
@@ -36,15 +36,11 @@ def ending_of(ad: Ad) -> Ending | None:
     # A completed job that was left in the queue is removed to clear it away.
     completed = COMPLETED in (status, ad.integer("LastJobStatus"))
     ending = _completion(ad) if completed else _removal(ad, usage)
-    limits = Limits(
-        ad.number("JobTimeLimit"), ad.number("JobCpuLimit"), ad.number("JobMemoryLimit")
-    )
-    return ending._replace(limits=limits, usage=usage, record=str(ad))
+    return ending._replace(limits=_limits(ad), usage=usage, record=str(ad))
 
 
 def over_limit(limit: Limit, words: str = "", hold: Stop | None = None) -> Ending:
-    ending = Ending(Cause.OVER_LIMIT, words, limit=limit)
-    return _stopped(ending, hold)
+    return _stopped(Ending(Cause.OVER_LIMIT, words, limit=limit), hold)
 
 
 def removed_for(reason: str, hold: Stop | None) -> Ending:
@@ -125,16 +121,12 @@ def _limit(finding: Finding, usage: Usage, ad: Ad) -> Limit | None:
     if not finding.suspects:
         return finding.limit
     memory_kb = ad.number("JobMemoryLimit") or (ad.number("RequestMemory") or 0) * 1024
-    ratios = {
-        limit: used / allowed
-        for limit, used, allowed in [
-            (Limit.WALL, usage.wall_s, ad.number("JobTimeLimit")),
-            (Limit.CPU, usage.cpu_s, ad.number("JobCpuLimit")),
-            (Limit.MEMORY, usage.resident_kb, memory_kb),
-        ]
-        if limit in finding.suspects and used and allowed and used > allowed
-    }
-    return max(ratios, key=lambda each: ratios[each], default=None)
+    limits = _limits(ad)._replace(resident_kb=memory_kb)
+    return limit_reached(limits, usage, dict.fromkeys(finding.suspects, 1))
+
+
+def _limits(ad: Ad) -> Limits:
+    return Limits(ad.number("JobTimeLimit"), ad.number("JobCpuLimit"), ad.number("JobMemoryLimit"))
 
 
 def _clause_that_fired(ad: Ad, reason: str) -> Ending | None:

@@ -135,9 +135,8 @@ class Follower:
         rotations = history.rotations(self.path)
         self._passed &= {_Identity.of(each.stat) for each in rotations}
         for each in rotations:
-            if _Identity.of(each.stat) in self._passed or os.path.samestat(
-                each.stat, newest.stat()
-            ):
+            is_newest = os.path.samestat(each.stat, newest.stat())
+            if is_newest or _Identity.of(each.stat) in self._passed:
                 continue
             if len(self._open_files) >= MOST_OPEN_FILES:
                 return

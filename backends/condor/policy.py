@@ -49,12 +49,10 @@ def limit_of_stop(stop: Stop, usage: Usage, ad: Ad | None = None) -> Finding:
         return limit_of_policy(stop.reason, usage, ad)
     if stop.code not in (_STARTD_POLICY, _OUT_OF_RESOURCES):
         return Finding()
-    if stop.subcode in _LIMIT_OF_SUBCODE:
-        by_code = _LIMIT_OF_SUBCODE[stop.subcode]
+    if stop.subcode in _LIMIT_OF_SUBCODE or stop.code == _OUT_OF_RESOURCES:
+        by_code = _LIMIT_OF_SUBCODE.get(stop.subcode or 0, Limit.MEMORY)
         # Up to 24.0.11, a hold for disk has the codes of one for memory.
         return Finding(None if None in _named_in(stop.reason) else by_code)
-    if stop.code == _OUT_OF_RESOURCES:
-        return Finding(None if None in _named_in(stop.reason) else Limit.MEMORY)
     return Finding(_limit_in_words(stop.reason).limit)
 
 

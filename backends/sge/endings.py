@@ -6,7 +6,7 @@ import signal
 from collections.abc import Mapping
 from functools import partial
 
-from backends.base import Cause, Ending, Limit, WrapperDecides
+from backends.base import Cause, Ending, Limit, WrapperDecides, limit_reached
 from backends.sge import limits
 from backends.sge.records import Record
 from backends.text import one_line, signal_name
@@ -104,15 +104,15 @@ def ending_of(record: Record, queue_limits: Mapping[str, str]) -> Ending:
     ending = _by_code(record)._replace(limits=lowest, usage=usage, record=record.text)
     if ending.cause is Cause.OVER_LIMIT:
         # These codes are for hard limits, or for a soft one whose warning the job outlived.
-        if hard_limit := limits.reached(hard, usage, _ANY_LIMIT):
+        if hard_limit := limit_reached(hard, usage, _ANY_LIMIT):
             ending = ending._replace(limits=hard)
         return ending._replace(
-            limit=ending.limit or hard_limit or limits.reached(lowest, usage, _ANY_LIMIT),
+            limit=ending.limit or hard_limit or limit_reached(lowest, usage, _ANY_LIMIT),
             wrapper_decides=WrapperDecides.NEVER if killed_by else WrapperDecides.ON_SUCCESS,
         )
     # A script that dies of SIGKILL may have been deleted, so the verdict is left to infer that one.
     if record.failed == 0 or (ending.cause is Cause.KILLED and killed_by != signal.SIGKILL):
-        limit = limits.reached(lowest, usage, _SIGNALLED_LIMITS.get(killed_by, {}))
+        limit = limit_reached(lowest, usage, _SIGNALLED_LIMITS.get(killed_by, {}))
         if limit and ending.cause is not Cause.CANCELLED:
             return ending._replace(
                 cause=Cause.OVER_LIMIT,

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import math
 import re
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 
-from backends.base import Limit, Limits, Usage
+from backends.base import Limits
 from backends.sge.records import Record, parse_size
 
 
@@ -42,20 +41,6 @@ def whole_job(resources: Mapping[str, str], slots: int, *, soft_too: bool) -> Li
         resident_kb=lowest(parse_size, slots / 1024, "h_rss", "s_rss", "m_mem_free"),
         virtual_kb=lowest(parse_size, slots / 1024, "h_vmem", "s_vmem"),
     )
-
-
-def reached(limits: Limits, usage: Usage, least: Mapping[Limit, float]) -> Limit | None:
-    """Of the limits that were used to more than their `least` share, the one used most."""
-    found, highest = None, 0.0
-    for limit, used, allowed in (
-        (Limit.WALL, usage.wall_s, limits.wall_s),
-        (Limit.CPU, usage.cpu_s, limits.cpu_s),
-        (Limit.MEMORY, usage.resident_kb, limits.resident_kb),
-        (Limit.MEMORY, usage.virtual_kb, limits.virtual_kb),
-    ):
-        if used and allowed and used / allowed > max(highest, least.get(limit, math.inf)):
-            found, highest = limit, used / allowed
-    return found
 
 
 def _seconds(text: str) -> float:
