@@ -96,3 +96,8 @@ def signal_name(number: int) -> str:
         return Signals(number).name
     except ValueError:
         return f"signal {number}"
+
+
+def natural(name: str) -> str:
+    """A sort key that puts node2 before node10."""
+    return re.sub("[0-9]+", lambda digits: digits[0].zfill(12), name)

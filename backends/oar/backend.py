@@ -23,7 +23,7 @@ from backends.base import (
 )
 from backends.oar.chains import Chain, follow
 from backends.oar.endings import ending, may_have_lost_a_node
-from backends.oar.looks import Looks
+from backends.oar.poller import Poller
 from backends.oar.records import Record, by_host
 from backends.oar.sources import open_source
 
@@ -54,7 +54,7 @@ class OarBackend(Backend):
         self._source = open_source(options)
         self._asked_about: Collection[int] = ()
         self.poll_s, self.quiet_interval_s = self._source.poll_s, self.interval_s
-        self._looks = Looks(self._source)
+        self._poller = Poller(self._source)
 
     def batch_id(self, local_id: str) -> str | None:
         # oarstat takes 0 to mean the job that it is run from.
@@ -64,7 +64,7 @@ class OarBackend(Backend):
         return self._answers(jobs, follow(self._source, {int(job.batch_id) for job in jobs}))
 
     def poll(self, jobs: Sequence[Job]) -> list[Ended]:
-        answers = self._answers(jobs, self._looks.ended({int(job.batch_id) for job in jobs}))
+        answers = self._answers(jobs, self._poller.ended({int(job.batch_id) for job in jobs}))
         return [
             Ended(job.grid_id, job.batch_id, answer)
             for job in jobs

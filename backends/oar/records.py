@@ -161,6 +161,13 @@ def parse_resource(fields: Fields) -> Resource:
     )
 
 
+def parse_resources(who: str, listed: object) -> list[Resource]:
+    resources = list(map(parse_resource, objects(listed)))
+    if not resources:
+        raise BackendUnavailable(f"{who} shows no resources")
+    return resources
+
+
 def parse_booking(fields: Fields) -> Booking | None:
     """None for a job that has no place in the plan."""
     state = text(fields, "state")

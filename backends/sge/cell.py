@@ -41,9 +41,9 @@ class Cell:
         """Whether a file adds options to qstat. They can hide jobs, and not all can be undone."""
         import pwd
 
-        def look() -> bool:
+        def any_exists() -> bool:
             homes = os.path.expanduser("~"), pwd.getpwuid(os.getuid()).pw_dir
             paths = f"{self.common}/sge_qstat", *(f"{home}/.sge_qstat" for home in homes)
             return any(map(os.path.exists, paths))
 
-        return process.call(self.common, look)
+        return process.call(self.common, any_exists)

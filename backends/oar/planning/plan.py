@@ -8,9 +8,9 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple, TypedDict
 
-from backends.oar.ordering import natural
 from backends.oar.records import STARTED_STATES, Booking, Resource
 from backends.oar.sources import Schedule
+from backends.text import natural
 
 KINDS = ("host", "vlan", "subnet")
 # A job that has outlived its wall time still has its resources. OAR looks again this often.

@@ -21,7 +21,7 @@ from backends.oar.records import (
     objects,
     parse_booking,
     parse_json,
-    parse_resource,
+    parse_resources,
 )
 from backends.oar.sources import (
     NO_PLAN_IN_OAR_3,
@@ -125,14 +125,16 @@ class Oarstat(Source):
     def resources(self) -> list[Resource]:
         said = self.run("oarnodes", "-J").checked()
         found = parse_json("oarnodes", said or "{}")
-        return _resources("oarnodes", list(found.values()) if isinstance(found, dict) else found)
+        return parse_resources(
+            "oarnodes", list(found.values()) if isinstance(found, dict) else found
+        )
 
     def schedule(self) -> Schedule:
         since = time.strftime("%Y-%m-%d %H:%M:%S", time.gmtime(time.time() - 600))
         gantt = self._ask("--gantt", f"{since}, {_FAR_AHEAD}", deadline_s=SURVEY_DEADLINE_S)
         if "resources" not in gantt and self.is_oar_3():
             raise ConfigError(NO_PLAN_IN_OAR_3)
-        resources = _resources("oarstat", gantt.get("resources"))
+        resources = parse_resources("oarstat", gantt.get("resources"))
         jobs = gantt.get("jobs")
         listed = objects(list(jobs.values())) if isinstance(jobs, dict) else []
         return Schedule(resources, list(filter(None, map(parse_booking, listed))))
@@ -177,13 +179,6 @@ class Oarstat(Source):
         if not isinstance(found, dict):
             raise BackendUnavailable(f"oarstat's answer is not a JSON object: {said[:80]!r}")
         return found
-
-
-def _resources(program: str, listed: object) -> list[Resource]:
-    resources = [parse_resource(fields) for fields in objects(listed)]
-    if not resources:
-        raise BackendUnavailable(f"{program} shows no resources")
-    return resources
 
 
 def _naming(ids: Iterable[int]) -> list[str]:

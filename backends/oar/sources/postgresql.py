@@ -108,8 +108,7 @@ class Postgresql(Source):
 
     def resources(self) -> list[Resource]:
         # Sites add columns of their own, such as vlan and maintenance.
-        rows = self._rows("SELECT * FROM resources")
-        return [parse_resource(row) for row in rows]
+        return list(map(parse_resource, self._rows("SELECT * FROM resources")))
 
     def schedule(self) -> Schedule:
         bookings = map(parse_booking, self._rows(_BOOKINGS, deadline_s=SURVEY_DEADLINE_S))

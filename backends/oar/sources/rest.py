@@ -24,7 +24,7 @@ from backends.oar.records import (
     objects,
     parse_booking,
     parse_json,
-    parse_resource,
+    parse_resources,
     text,
 )
 from backends.oar.sources import (
@@ -128,10 +128,7 @@ class Rest(Source):
 
     def resources(self) -> list[Resource]:
         path = "resources?detailed=true&" if self.is_oar_3() else "resources/details.json?"
-        resources = [parse_resource(fields) for fields in self._items(path).values()]
-        if not resources:
-            raise BackendUnavailable(f"{_WHO} shows no resources")
-        return resources
+        return parse_resources(_WHO, list(self._items(path).values()))
 
     def schedule(self) -> Schedule:
         if self.is_oar_3():

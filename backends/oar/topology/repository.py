@@ -9,6 +9,7 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from backends.base import ConfigError
+from backends.oar.records import text
 
 _DEVICES, _HOSTS = "network_equipments", "nodes"
 _LARGEST_FILE_BYTES = 16 << 20
@@ -79,40 +80,43 @@ def _load(path: str) -> Mapping[str, Any]:
         raise ValueError(f"it is not a file of up to {_LARGEST_FILE_BYTES >> 20} MB")
     with open(path, "rb") as file:
         document = json.load(file)
-    if not isinstance(document, dict) or not _text(document, "uid"):
+    if not isinstance(document, dict) or not text(document, "uid"):
         raise ValueError("it has no uid")
     return document
 
 
 def _host(site: str, document: Mapping[str, Any]) -> Description:
-    uid = _text(document, "uid")
+    uid = text(document, "uid")
     adapters = [entry for _, entry in _entries(document, "network_adapters")]
     # Of the mounted adapters, the one that bears the host's own name comes first.
     adapters.sort(
-        key=lambda each: (not each.get("mounted"), _label(_text(each, "network_address")) != uid)
+        key=lambda each: (
+            not each.get("mounted"),
+            text(each, "network_address").partition(".")[0] != uid,
+        )
     )
     ports = [
         Port(
-            _text(each, "device"),
-            _text(each, "switch"),
+            text(each, "device"),
+            text(each, "switch"),
             "switch",
-            _text(each, "switch_port"),
+            text(each, "switch_port"),
             rate_bps=_rate(each),
         )
         for each in adapters
         if not each.get("management")
     ]
-    addresses = (_text(each, "network_address") for each in adapters if each.get("mounted"))
+    addresses = (text(each, "network_address") for each in adapters if each.get("mounted"))
     return Description(site, uid, "node", ports, tuple(filter(None, addresses)))
 
 
 def _device(site: str, document: Mapping[str, Any], warnings: list[str]) -> Description:
-    uid = _text(document, "uid")
+    uid = text(document, "uid")
     ports: list[Port] = []
     members: dict[str, list[Port]] = {}
     for number, card in _entries(document, "linecards"):
         for position, entry in _entries(card, "ports"):
-            port = _port(_text(entry, "snmp_name") or f"{number}/{position}", entry)
+            port = _port(text(entry, "snmp_name") or f"{number}/{position}", entry)
             port = port._replace(
                 peer_kind=port.peer_kind or _kind(card),
                 rate_bps=port.rate_bps or _rate(card),
@@ -125,7 +129,7 @@ def _device(site: str, document: Mapping[str, Any], warnings: list[str]) -> Desc
     channels = document.get("channels")
     for name, bundle in members.items():
         stated = channels.get(name) if isinstance(channels, dict) else None
-        if not isinstance(stated, dict) or not _text(stated, "uid"):
+        if not isinstance(stated, dict) or not text(stated, "uid"):
             warnings.append(
                 f"{uid} of {site} has ports in the channel {name}, but does not say its peer"
             )
@@ -140,7 +144,7 @@ def _device(site: str, document: Mapping[str, Any], warnings: list[str]) -> Desc
         ports.append(channel._replace(rate_bps=rate_bps, members=tuple(p.name for p in bundle)))
     listed = document.get("alias")
     aliases = (
-        _text(alias, "name") if isinstance(alias, dict) else str(alias)
+        text(alias, "name") if isinstance(alias, dict) else str(alias)
         for alias in (listed if isinstance(listed, list) else ())
     )
     kind = _kind(document)
@@ -149,7 +153,7 @@ def _device(site: str, document: Mapping[str, Any], warnings: list[str]) -> Desc
 
 
 def _port(name: str, entry: Mapping[str, Any]) -> Port:
-    peer, port, site = (_text(entry, key) for key in ("uid", "port", "site_uid"))
+    peer, port, site = (text(entry, key) for key in ("uid", "port", "site_uid"))
     return Port(name, peer, _kind(entry), port, site, _rate(entry))
 
 
@@ -163,13 +167,8 @@ def _entries(holder: Mapping[str, Any], key: str) -> list[tuple[int, Mapping[str
     return [(position, entry) for position, entry in enumerate(array) if entry]
 
 
-def _text(holder: Mapping[str, Any], key: str) -> str:
-    value = holder.get(key)
-    return str(value).strip() if isinstance(value, (str, int)) else ""
-
-
 def _kind(holder: Mapping[str, Any]) -> str:
-    return _text(holder, "kind").lower()
+    return text(holder, "kind").lower()
 
 
 def _rate(holder: Mapping[str, Any], key: str = "rate") -> int | None:
@@ -182,7 +181,3 @@ def _rate(holder: Mapping[str, Any], key: str = "rate") -> int | None:
     if not isinstance(value, (int, float)) or not 1 <= value < _FASTEST_BPS:
         raise ValueError(f"the {key} {value!r:.40} is not a number of bits a second")
     return int(value)
-
-
-def _label(address: str) -> str:
-    return address.partition(".")[0]

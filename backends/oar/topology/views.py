@@ -5,10 +5,9 @@ from __future__ import annotations
 from collections import defaultdict
 from typing import Any, NamedTuple
 
-from backends.oar.ordering import natural
 from backends.oar.topology.graph import Topology
 from backends.oar.topology.links import End, Link, rate_text
-from backends.text import one_line
+from backends.text import natural, one_line
 
 _SHAPES = {"node": "ellipse", "server": "ellipse", "other": "plaintext", "router": "hexagon"}
 
@@ -79,7 +78,7 @@ def link_data(link: Link) -> dict[str, Any]:
 
 
 def link_row(link: Link) -> list[str]:
-    near, far = link.ends
+    near, far = link.near, link.far
     return [near.element, _port(near), far.element, _port(far), rate_text(link.rate_bps)]
 
 

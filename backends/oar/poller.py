@@ -13,7 +13,7 @@ from backends.oar.sources import Source
 SETTLING_S = 5
 
 
-class Looks:
+class Poller:
     def __init__(self, source: Source) -> None:
         self._source = source
         self._last_ids: dict[int, int] = {}  # by first id, for jobs that OAR has resubmitted

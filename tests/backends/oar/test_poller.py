@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from backends.oar import looks
+from backends.oar import poller
 from backends.oar.backend import OarBackend
 from tests.backends.oar.recorded import job
 
@@ -14,7 +14,7 @@ EXITED, OTHERWISE = [2, 6, 15, 25], [3, 8, 10, 12, 16, 24]
 @pytest.fixture
 def clock(monkeypatch):
     clock = SimpleNamespace(now=0, monotonic=lambda: clock.now)
-    monkeypatch.setattr(looks, "time", clock)
+    monkeypatch.setattr(poller, "time", clock)
     return clock
 
 
@@ -25,7 +25,7 @@ def found(backend, ids):
 def test_an_exit_is_found_at_once_and_other_endings_when_they_have_settled(oar, clock):
     backend, everybody = OarBackend({}), EXITED + OTHERWISE
     assert found(backend, everybody) == backend.queue([job(each) for each in EXITED])
-    clock.now += looks.SETTLING_S
+    clock.now += poller.SETTLING_S
     assert found(backend, everybody) == backend.queue([job(each) for each in everybody])
 
 
