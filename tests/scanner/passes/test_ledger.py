@@ -54,6 +54,11 @@ def test_the_ledger_that_the_release_wrote_opens_whole(ce, control, monkeypatch)
     assert load_ledger(control).memos == expected
 
 
+def test_a_paused_wait_stands_still():
+    memo = Memo(waited_s=5, waiting_since=10)
+    assert (memo.waited_until(30), memo.paused().waited_until(30)) == (25, 5)
+
+
 def test_every_field_is_stored(ce, control):
     ending = EXITED._replace(words="w", signal=9, limit=Limit.CPU, limits=Limits(1, 2, 3, 4))
     ending = ending._replace(hold_reason="h", wrapper_decides=WrapperDecides.NEVER)

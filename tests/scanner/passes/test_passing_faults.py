@@ -44,7 +44,8 @@ def test_after_the_wait_the_job_is_finished_from_the_other_files(ce, faults, clo
     assert (ce.scan(), job.result) == (1, None)
     clock(21)
     assert (ce.scan(), job.result) == (0, "0")
-    assert f"is missing from this result ({ce.root}" in job.errors
+    what = "The job's description" if kind == "grami" else "The wrapper's output"
+    assert f"{what} is missing from this result ({ce.root}" in job.errors
     assert f"{ID}.{kind}: " in job.errors
 
 
@@ -178,3 +179,19 @@ class TestLogWithoutAnEnd:
         for seconds, result in (590, None), (11, "-1 Job failed with unknown exit code"):
             clock(seconds)
             assert (ce.scan(), job.result) == (0, result)
+
+
+def test_a_bug_in_judging_one_job_is_logged_and_costs_no_other(ce, capfd):
+    job, other = (
+        ce.ended(ID, "1", EXITED._replace(words=7, cause=Cause.EVICTED)),
+        ce.ended(OTHER, "2"),
+    )
+    assert (ce.scan(), job.result, other.result) == (1, None, "0")
+    assert f"{ID} will be tried again: TypeError(" in capfd.readouterr().err
+
+
+def test_a_ledger_that_cannot_be_written_is_logged_and_costs_no_result(ce, faults, capfd):
+    _, other = ce.add(ID, "1"), ce.ended(OTHER, "2")
+    faults[".json.draft"] = errno.ENOSPC
+    ce.scan()
+    assert other.result == "0" and ".json: No space left on device" in capfd.readouterr().err

@@ -3,7 +3,7 @@ from contextlib import closing
 
 import pytest
 
-from backends.base import Ended, Listed, News, State
+from backends.base import Cause, Ended, Ending, Listed, News, State
 from scanner.service.events import Events
 from scanner.service.polling import Polling
 from scanner.service.scanner import Scanner
@@ -111,3 +111,14 @@ def test_a_cancel_that_may_leave_no_record_is_looked_into(
         monkeypatch.setattr(time, "monotonic", lambda second=second: start + second)
         wanted.append(site.wake())
     assert sum(wanted) == passes
+
+
+def test_an_event_for_a_job_that_we_removed_says_why(site, clock):
+    site.scanner.site.settings = site.scanner.site.settings._replace(remove_held_after=60)
+    job = site.add(ID, "1")
+    site.listed["1"] = Listed(State.HELD, "why")
+    site.full_pass()
+    clock(61)
+    site.full_pass()
+    site.wake(Ended(ID, "1", Ending(Cause.CANCELLED)))
+    assert job.result == "-1 Job was cancelled: it was held for too long; held: why"
