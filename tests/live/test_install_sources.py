@@ -73,8 +73,7 @@ def test_demo_install_and_a_real_pass(installed, lab, version, source):
         lab.run("systemd-analyze", "verify", "arcscan.service")
         assert str(environment) in lab.run("head", "-1", f"{DATA}/scan-condor-job")
         jobs.wait_until_gone([success, failure])
-        # These jobs have no wrapper, so there is no diag to wait for.
-        lab.run(f"{DATA}/scan-condor-job", *jobs.scanner[1:], "--once", "--accounting-wait", "0")
+        lab.run(f"{DATA}/scan-condor-job", *jobs.scanner[1:], "--once")
     finally:
         lab.run(arcscan, "uninstall")
     assert (success.result, failure.result) == ("0", "3 Job failed with exit code 3")
