@@ -31,8 +31,10 @@ class CondorJobs:
     def submit(self, scripts, more="", state="INLRMS"):
         """One cluster for each shell script. Returns SiteJobs, which also have `.cluster`."""
         jobs = []
-        for start in range(0, len(scripts), _JOBS_IN_A_SUBMIT):
-            batch = scripts[start : start + _JOBS_IN_A_SUBMIT]
+        # HTCondor 25 takes only one queue statement, and so one cluster, at a time.
+        size = 1 if self.lab.is_latest else _JOBS_IN_A_SUBMIT
+        for start in range(0, len(scripts), size):
+            batch = scripts[start : start + size]
             ids = [self.new_id() for _ in batch]
             reply = self.lab.run(
                 "condor_submit", "-terse", "-", **self.submission(ids, batch, more)

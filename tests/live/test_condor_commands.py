@@ -1,10 +1,10 @@
 """`arcscan condor queue`, `arcscan condor stats` and the dool plugin, against a real pool."""
 
+import importlib.util
 import json
 import re
 import shutil
 import subprocess
-import sys
 import time
 from pathlib import Path
 
@@ -167,7 +167,10 @@ def dool(lab):
     plugins = lab.outside("/srv/.dool")
     plugins.mkdir(exist_ok=True)
     shutil.copy(Path(__file__).parents[2] / "libexec/dool_arcscan_queue.py", plugins)
-    return ["env", "HOME=/srv", sys.executable, "-u", "-m", "dool", "--nocolor", "--arcscan-queue"]
+    # A copy, for the lab's own Python: ours is not there if the lab runs in a tree.
+    package = Path(importlib.util.find_spec("dool").origin).parent
+    shutil.copytree(package, lab.outside("/srv/dool"), dirs_exist_ok=True)
+    return ["env", "HOME=/srv", "python", "-u", "-m", "dool", "--nocolor", "--arcscan-queue"]
 
 
 def figures(dool_output):

@@ -155,14 +155,15 @@ def test_a_failed_query_is_no_answer(lab, oar, backends):
     oar.cancel(job)
 
 
-def test_each_source_names_itself_and_its_records(backends):
+def test_each_source_names_itself_and_its_records(lab, backends):
     assert [backend.describe() for backend in backends] == [
         "OAR, through oarstat",
         "OAR, through the database oar on 127.0.0.1",
         f"OAR, through {API}/oarapi-basic",
     ]
+    version = "2.6." if lab.is_latest else "2.5."
     for backend in backends:
-        assert backend.check_accounting().startswith("the job records of OAR 2.5.")
+        assert backend.check_accounting().startswith(f"the job records of OAR {version}")
 
 
 @pytest.mark.parametrize(("source", "refusal"), [("postgresql", "authentication"), ("rest", "401")])
@@ -186,7 +187,14 @@ def planning(lab, source, *more):
         "import backends.oar.sources.rest as rest, scanner.cli.main as cli, sys;"
         "rest._PAGE_SIZE = 3; sys.exit(cli.main())"
     )
-    said = lab.run("env", "TZ=Asia/Tokyo", "python", "-c", code, *words)
+    # OAR 2.6.1's own chart crashes without this setting, which the lab lacks so as to make no
+    # cgroups. No job starts or ends while it is there.
+    if lab.is_latest:
+        lab.call("oar_conf", "JOB_RESOURCE_MANAGER_PROPERTY_DB_FIELD", "cpuset")
+    try:
+        said = lab.run("env", "TZ=Asia/Tokyo", "python", "-c", code, *words)
+    finally:
+        lab.call("oar_conf", "JOB_RESOURCE_MANAGER_PROPERTY_DB_FIELD")
     now = json.loads(said)["now"]
     return json.loads(said.replace(str(now), '"now"'))
 
