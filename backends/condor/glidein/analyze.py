@@ -32,7 +32,7 @@ class Finding(NamedTuple):
 
 
 class _Analysis(NamedTuple):
-    grouping: str
+    plural: str  # what is listed, such as "sites"
     findings: list[Finding]  # one for each entry
     warnings: list[str]
 
@@ -68,7 +68,7 @@ def _run(args: Namespace, context: Context) -> Iterator[Report]:
     job = ask(schedd, partial(_fetch_job, args.job, schedd, location))
     analysis: _Analysis = ask(collector, partial(_analyze, args, job))
 
-    report = _report(args.job, ads.GROUPINGS[analysis.grouping].plural, analysis.findings, args.all)
+    report = _report(args.job, analysis.plural, analysis.findings, args.all)
     yield report._replace(warnings=analysis.warnings)
 
 
@@ -103,12 +103,12 @@ def _analyze(args: Namespace, job_text: str, htcondor: Any) -> _Analysis:
 
     job = classad2.ClassAd(job_text)
     is_cms = (text_of(job, "x509UserProxyFirstFQAN") or "").startswith("/cms")
-    grouping = args.entries or ("cms" if is_cms else "site")
+    grouping = ads.GROUPINGS[args.entries or ("cms" if is_cms else "site")]
     entries = ads.ads_of_type(htcondor, args, "glideresource")
     matcher, findings = Matcher(job), []
     for entry in ads.matching(entries, "GlideGroupName", args.group):
         name = text_of(entry, "Name") or ""
-        listed_as = text_of(entry, ads.GROUPINGS[grouping].attribute) or name
+        listed_as = text_of(entry, grouping.attribute) or name
         check, outcome = matcher.judge(entry)
         group = text_of(entry, "GlideGroupName")
         findings.append(Finding(listed_as, name, group, check=check, **outcome._asdict()))
@@ -121,7 +121,7 @@ def _analyze(args: Namespace, job_text: str, htcondor: Any) -> _Analysis:
             "a match expression uses `job` or `glidein` inside a comprehension. It is judged as "
             "written, but a frontend's Python may raise NameError there, and match nothing"
         )
-    return _Analysis(grouping, findings, warnings)
+    return _Analysis(grouping.plural, findings, warnings)
 
 
 def _report(job_id: str, kind: str, findings: Sequence[Finding], show_all: bool) -> Report:

@@ -112,11 +112,12 @@ class _Walk:
             return self._show_loop(node, node.args[0])
         if not isinstance(node, ast.Compare):
             return self._shown(node)
-        words = [self._shown(node.left)]
+        shown = ast.Compare(ast.Name(self._shown(node.left)), [], [])
         for sign, operand in zip(node.ops, node.comparators):
             if operand in self._values:
-                words += COMPARISONS[type(sign)].sign, self._shown(operand)
-        return " ".join(words)
+                shown.ops.append(sign)
+                shown.comparators.append(ast.Name(self._shown(operand)))
+        return ast.unparse(shown)
 
     def _show_loop(self, call: ast.Call, loop: ast.GeneratorExp) -> str:
         """all() stops at the item that fails, so the values of the last turn are the reason."""
@@ -218,7 +219,7 @@ class _Walk:
         for sign, operand in zip(node.ops, node.comparators):
             right = self.value(operand)
             self._spend_on_search(left, right)
-            if not COMPARISONS[type(sign)].holds(left, right):
+            if not COMPARISONS[type(sign)](left, right):
                 return False
             left = right
         return True

@@ -7,28 +7,21 @@ import operator
 import warnings
 from collections.abc import Callable
 from functools import lru_cache
-from typing import Any, NamedTuple, Union
+from typing import Any, Union
 
 MOST_CHARACTERS = 20_000
 _MOST_DEPTH = 100
-
-
-class _Comparison(NamedTuple):
-    sign: str
-    holds: Callable[[Any, Any], Any]
-
-
-COMPARISONS = {
-    ast.Eq: _Comparison("==", operator.eq),
-    ast.NotEq: _Comparison("!=", operator.ne),
-    ast.Lt: _Comparison("<", operator.lt),
-    ast.LtE: _Comparison("<=", operator.le),
-    ast.Gt: _Comparison(">", operator.gt),
-    ast.GtE: _Comparison(">=", operator.ge),
-    ast.Is: _Comparison("is", operator.is_),
-    ast.IsNot: _Comparison("is not", operator.is_not),
-    ast.In: _Comparison("in", lambda item, items: item in items),
-    ast.NotIn: _Comparison("not in", lambda item, items: item not in items),
+COMPARISONS: dict[type, Callable[[Any, Any], Any]] = {
+    ast.Eq: operator.eq,
+    ast.NotEq: operator.ne,
+    ast.Lt: operator.lt,
+    ast.LtE: operator.le,
+    ast.Gt: operator.gt,
+    ast.GtE: operator.ge,
+    ast.Is: operator.is_,
+    ast.IsNot: operator.is_not,
+    ast.In: lambda item, items: item in items,
+    ast.NotIn: lambda item, items: item not in items,
 }
 OPERATORS: dict[type, Callable[..., Any]] = {
     ast.Add: operator.add,
