@@ -51,9 +51,9 @@ def run(
     program = os.path.basename(argv[0])
     variables = {**os.environ, "LC_ALL": "C", **(env or {})}
     with ExitStack() as stack:
-        pipes = [os.pipe(), os.pipe()]
-        for reader, _ in pipes:
-            stack.callback(os.close, reader)
+        (out_reader, out_writer), (error_reader, error_writer) = os.pipe(), os.pipe()
+        stack.callback(os.close, out_reader)
+        stack.callback(os.close, error_reader)
         try:
             pid = os.posix_spawnp(
                 argv[0],
@@ -61,8 +61,8 @@ def run(
                 {name: value for name, value in variables.items() if value is not None},
                 file_actions=[
                     (os.POSIX_SPAWN_OPEN, 0, os.devnull, os.O_RDONLY, 0),
-                    (os.POSIX_SPAWN_DUP2, pipes[0][1], 1),
-                    (os.POSIX_SPAWN_DUP2, pipes[1][1], 2),
+                    (os.POSIX_SPAWN_DUP2, out_writer, 1),
+                    (os.POSIX_SPAWN_DUP2, error_writer, 2),
                 ],
                 setpgroup=0,
                 setsigmask=(),
@@ -71,13 +71,13 @@ def run(
         except OSError as error:
             raise BackendUnavailable(f"cannot run {argv[0]}: {error.strerror}") from None
         finally:
-            for _, writer in pipes:
-                os.close(writer)
+            os.close(out_writer)
+            os.close(error_writer)
         give_up_at = time.monotonic() + deadline_s
         _awaited.add(-pid)
         stack.callback(_awaited.discard, -pid)
         try:
-            stdout, stderr = _drain([reader for reader, _ in pipes], give_up_at, MOST_OUTPUT_BYTES)
+            stdout, stderr = _drain([out_reader, error_reader], give_up_at, MOST_OUTPUT_BYTES)
             status = _wait(pid, give_up_at)
         except BaseException as error:
             with suppress(OSError):
@@ -197,12 +197,18 @@ def wait_until_gone(killed_pids: Sequence[int], wait_s: float = 0.1) -> None:
 
 def not_gone() -> set[int]:
     """The children that have been killed and are still there."""
-    for pid in _unreaped.copy():
-        with suppress(ChildProcessError):  # another thread has collected it
-            if not os.waitpid(pid, os.WNOHANG)[0]:
-                continue
-        _unreaped.discard(pid)
+    collect(_unreaped)
     return _unreaped.copy()
+
+
+def collect(children: set[int]) -> None:
+    """Reap those that have exited, and take them out of the set."""
+    for pid in children.copy():
+        with suppress(ChildProcessError):  # another thread has collected it
+            gone, _ = os.waitpid(pid, os.WNOHANG)
+            if not gone:
+                continue
+        children.discard(pid)
 
 
 def readable(descriptors: Sequence[int], timeout_s: float) -> list[int]:

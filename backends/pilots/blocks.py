@@ -64,8 +64,9 @@ def _stored_pieces(chunks: Iterable[bytes]) -> Iterator[tuple[Block, bytes]]:
             opened = Block(SUMMARY, _ENCODED_END)
         elif marker == PLAIN_SUMMARY:
             opened = Block(SUMMARY, _PLAIN_SUMMARY_END)
-        elif marker == _PLAIN_LOG and not block and "Log" in (name := _take_name(text)[1]):
-            opened = Block(name, _PLAIN_LOG_END)
+        elif marker == _PLAIN_LOG and not block:
+            _, name = _take_name(text)
+            opened = Block(name, _PLAIN_LOG_END) if "Log" in name else None
 
         if block:
             yield block, before

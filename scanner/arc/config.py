@@ -133,6 +133,7 @@ def _substitute(path: str, blocks: Blocks) -> None:
     ]
     if not wanted:
         return
+    _, example = wanted[0]
     import json
     import shutil
 
@@ -142,7 +143,7 @@ def _substitute(path: str, blocks: Blocks) -> None:
         argv = [parser or "arcconfig-parser", "--config", path, "--export", "json"]
         parsed = json.loads(process.run(argv).checked())
     except (BackendUnavailable, ValueError) as error:
-        raise ConfigError(f"{path}: {wanted[0][1]} needs ARC's own parser: {error}") from None
+        raise ConfigError(f"{path}: {example} needs ARC's own parser: {error}") from None
     for block, option in wanted:
         value = parsed.get(block, {}).get(option, "")
         blocks[block][option] = value[-1] if isinstance(value, list) else value

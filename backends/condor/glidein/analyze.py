@@ -86,7 +86,10 @@ def _fetch_job(job_id: str, schedd: str, location: dict[str, str] | None, htcond
 
     parts = zip(("ClusterId", "ProcId"), job_id.split("."))
     constraint = " && ".join(f"{name} == {int(number)}" for name, number in parts)
-    handle = htcondor.Schedd(classad2.ClassAd(location)) if location else local_schedd(htcondor)[0]
+    if location:
+        handle = htcondor.Schedd(classad2.ClassAd(location))
+    else:
+        handle, _ = local_schedd(htcondor)
     jobs = handle.query(constraint, limit=2)
     if not jobs:
         raise BackendUnavailable(f"{schedd} has no job {job_id}")
