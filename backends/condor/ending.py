@@ -7,7 +7,7 @@ import math
 from backends.base import Cause, Ending, Limit, Limits, Usage, WrapperDecides, limit_reached
 from backends.condor.ad import Ad
 from backends.condor.policy import (
-    Finding,
+    Blame,
     Stop,
     is_a_persons,
     limit_of_policy,
@@ -116,13 +116,13 @@ def _stop(ad: Ad, name: str) -> Stop:
     return Stop(ad.text(name), ad.integer(f"{name}Code"), ad.integer(f"{name}SubCode"))
 
 
-def _limit(finding: Finding, usage: Usage, ad: Ad) -> Limit | None:
+def _limit(blame: Blame, usage: Usage, ad: Ad) -> Limit | None:
     """The one that was found, or else the suspect that the job was furthest over."""
-    if not finding.suspects:
-        return finding.limit
+    if not blame.suspects:
+        return blame.limit
     memory_kb = ad.number("JobMemoryLimit") or (ad.number("RequestMemory") or 0) * 1024
     limits = _limits(ad)._replace(resident_kb=memory_kb)
-    return limit_reached(limits, usage, dict.fromkeys(finding.suspects, 1))
+    return limit_reached(limits, usage, dict.fromkeys(blame.suspects, 1))
 
 
 def _limits(ad: Ad) -> Limits:

@@ -35,41 +35,43 @@ class Stop(NamedTuple):
     subcode: int | None = None
 
 
-class Finding(NamedTuple):
+class Blame(NamedTuple):
+    """Which limit a hold or a removal is put down to."""
+
     limit: Limit | None = None
     # Without a limit: those that it may have been, if the job was over one of them.
     suspects: Collection[Limit] = ()
 
 
-def limit_of_stop(stop: Stop, usage: Usage, ad: Ad | None = None) -> Finding:
+def limit_of_stop(stop: Stop, usage: Usage, ad: Ad | None = None) -> Blame:
     """Without an ad, the usage is all that is known of the job."""
     if stop.code in _ALLOWED_DURATION:
-        return Finding(Limit.WALL)
+        return Blame(Limit.WALL)
     if stop.code in (_JOB_POLICY, _SYSTEM_POLICY):
         return limit_of_policy(stop.reason, usage, ad)
     if stop.code not in (_STARTD_POLICY, _OUT_OF_RESOURCES):
-        return Finding()
+        return Blame()
     if stop.subcode in _LIMIT_OF_SUBCODE or stop.code == _OUT_OF_RESOURCES:
         by_code = _LIMIT_OF_SUBCODE.get(stop.subcode or 0, Limit.MEMORY)
         # Up to 24.0.11, a hold for disk has the codes of one for memory.
-        return Finding(None if None in _named_in(stop.reason) else by_code)
-    return Finding(_limit_in_words(stop.reason).limit)
+        return Blame(None if None in _named_in(stop.reason) else by_code)
+    return Blame(_limit_in_words(stop.reason).limit)
 
 
-def limit_of_policy(reason: str, usage: Usage, ad: Ad | None = None) -> Finding:
+def limit_of_policy(reason: str, usage: Usage, ad: Ad | None = None) -> Blame:
     """For a periodic expression that stopped a running job. The site may have its own words."""
     if usage.started_at is None and not usage.wall_s:
-        return Finding()
+        return Blame()
     quoted = re.match(_QUOTED_POLICY, reason)
     if not quoted:
         return _limit_in_words(reason)
     expression = quoted[1].removesuffix("' evaluated to TRUE")
     term = _as_it_ran(usage, ad).evaluate(expression)
     if is_false(term):
-        return Finding()
+        return Blame()
     if isinstance(term.about, Limit):
-        return Finding(term.about)
-    return Finding(suspects=() if term.value or term.about else tuple(Limit))
+        return Blame(term.about)
+    return Blame(suspects=() if term.value or term.about else tuple(Limit))
 
 
 def quotes_a_policy(reason: str) -> bool:
@@ -81,12 +83,12 @@ def is_a_persons(reason: str) -> bool:
     return not reason or bool(re.search(r"^via condor_|\(by user .*\)$", reason))
 
 
-def _limit_in_words(reason: str) -> Finding:
+def _limit_in_words(reason: str) -> Blame:
     named = _named_in(reason)
     limits = [limit for limit in Limit if limit in named]
     if len(named) == len(limits) == 1 and re.search(_TOO_MUCH, reason.lower()):
-        return Finding(limits.pop())
-    return Finding(suspects=limits if named else tuple(Limit))
+        return Blame(limits.pop())
+    return Blame(suspects=limits if named else tuple(Limit))
 
 
 def _named_in(reason: str) -> set[Limit | None]:

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from backends.base import Cause, Ending, Evidence, Job, Usage, WrapperDecides
 from backends.condor.ending import OWN_POLICY, interrupted, over_limit, removed_for
-from backends.condor.policy import Finding, Stop, is_a_persons, limit_of_policy, limit_of_stop
+from backends.condor.policy import Blame, Stop, is_a_persons, limit_of_policy, limit_of_stop
 
 _EXECUTING, _EVICTED, _TERMINATED, _IMAGE_SIZE, _ABORTED, _HELD, _RELEASED = 1, 4, 5, 6, 9, 12, 13
 _SHADOW_EXCEPTION, _RECONNECT_FAILED = 7, 24
@@ -79,9 +79,9 @@ def _removal(attempt: list[_Event], final: _Event, usage: Usage) -> Ending:
     holds = [event.kind for event in attempt if event.kind in (_HELD, _RELEASED)]
     still_held = holds[-1:] == [_HELD]
     hold = last[_HELD].stop if _HELD in last and (started or still_held) else None
-    finding = limit_of_stop(hold, usage) if hold else Finding()
-    if finding.limit:
-        return over_limit(finding.limit, hold=hold)
+    blame = limit_of_stop(hold, usage) if hold else Blame()
+    if blame.limit:
+        return over_limit(blame.limit, hold=hold)
     removal = removed_for(reason, hold)
     if not started:
         return removal
@@ -94,10 +94,10 @@ def _removal(attempt: list[_Event], final: _Event, usage: Usage) -> Ending:
         if reason.startswith(OWN_POLICY):
             return interrupted("".join(usage.hosts), "", hold)
     if is_policy and not hold and not reason.startswith(OWN_POLICY):
-        finding = limit_of_policy(reason, usage)
-        if finding.limit:
-            return over_limit(finding.limit, removal.words)
-    if finding.suspects or reason.startswith(OWN_POLICY):
+        blame = limit_of_policy(reason, usage)
+        if blame.limit:
+            return over_limit(blame.limit, removal.words)
+    if blame.suspects or reason.startswith(OWN_POLICY):
         # The log lacks the job's limits. The scanner knows them, and sees if one was reached.
         rule = removal.wrapper_decides or WrapperDecides.NEVER
         return removal._replace(cause=Cause.KILLED, wrapper_decides=rule)

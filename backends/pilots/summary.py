@@ -12,7 +12,7 @@ from backends.text import one_line
 _MOST_XML_BYTES = 4 << 20
 
 
-class Failure(NamedTuple):
+class FailedTest(NamedTuple):
     test: str
     reason: str
     kind: str  # glideinWMS's class of failure, such as WN_Resource
@@ -50,7 +50,7 @@ def last_summary(output: bytes) -> str:
     return ""
 
 
-def failure_in(xml: str) -> Failure | None:
+def failure_in(xml: str) -> FailedTest | None:
     """Pilots do not escape their text, so no XML parser would take every summary."""
     result, _, detail = xml.partition("<detail>")
     if "<status>ERROR</status>" not in result:
@@ -59,7 +59,7 @@ def failure_in(xml: str) -> Failure | None:
     # A pilot that fails before its first test names none.
     test = metrics.get("TestID", "").strip() or "glidein_startup.sh"
     reason = detail.partition("</detail>")[0].strip().removeprefix(f"Validation failed in {test}.")
-    return Failure(
+    return FailedTest(
         one_line(test, 80).replace(":", "_"),
         one_line(reason, 300) or "no reason given",
         one_line(metrics.get("failure", ""), 40),

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from backends.base import BackendUnavailable, ConfigError
 from backends.commands import Context, Report, Table
 from backends.pilots.blocks import ENCODED_SUMMARY, PLAIN_SUMMARY
-from backends.pilots.summary import Failure, failure_in, last_summary
+from backends.pilots.summary import FailedTest, failure_in, last_summary
 from backends.text import some
 
 # A pilot names its entry as it starts, and writes its summary last.
@@ -33,7 +33,7 @@ class _Pilot(NamedTuple):
     source: str
     entry: str
     has_summary: bool
-    failure: Failure | None
+    failure: FailedTest | None
 
 
 class _Group(NamedTuple):
