@@ -175,7 +175,8 @@ class ControlDir:
 
     def read_local(self, files: JobFiles) -> Job | None:
         """A submitted job of ours, in any state."""
-        return self._read_local(grid_id_of(os.path.basename(files.status)), files.stem, False)[0]
+        job, _ = self._read_local(grid_id_of(os.path.basename(files.status)), files.stem, False)
+        return job
 
     def _stem(self, grid_id: str, status_name: str) -> str:
         if status_name.startswith("job."):
@@ -186,7 +187,10 @@ class ControlDir:
         grid_id = grid_id_of(status_name)
         files = JobFiles(f"{self.processing}/{status_name}", self._stem(grid_id, status_name))
         cancelling = _IS_CANCELLING.get(read_state(files))
-        return None if cancelling is None else self._read_local(grid_id, files.stem, cancelling)[0]
+        if cancelling is None:
+            return None
+        job, _ = self._read_local(grid_id, files.stem, cancelling)
+        return job
 
     def _read_ids(self, status_name: str) -> Job | None:
         """A job's state and owner matter only once the batch system has stopped listing it."""
