@@ -10,8 +10,9 @@ from collections.abc import Collection, Sequence
 from backends.pbs.follower import Follower
 from backends.pbs.logs import DAY_S, Log, day_of
 
-# The line is written while the job's output is still being delivered, and none follows that.
-_LOOKS_FOR_EACH_LINE = 5
+# PBS logs a job's end before it has delivered the output and drops the job, and logs nothing then.
+# So one line asks for several passes.
+_PASSES_FOR_EACH_LINE = 5
 _RECENT_BYTES = 64 << 10
 
 
@@ -23,8 +24,8 @@ class Events:
         self._followers: dict[Log, Follower] = {}
         self._lock = threading.Lock()
         self._of_others: Collection[str] = ()
-        self._looks_left: dict[str, int] = {}  # by number
-        self._looks_again = False
+        self._passes_left: dict[str, int] = {}  # by number
+        self._wants_another = False
 
     def paths(self) -> list[str]:
         return [follower.path for follower in list(self._followers.values())]
@@ -32,12 +33,12 @@ class Events:
     def note_listing(self, live: Collection[str], tracked: Collection[str]) -> None:
         with self._lock:
             self._of_others = {number for number in live if number not in tracked}
-            self._looks_left = {
+            self._passes_left = {
                 number: left - 1
-                for number, left in self._looks_left.items()
+                for number, left in self._passes_left.items()
                 if left > 1 and number in live and number in tracked
             }
-            self._looks_again = bool(self._looks_left)
+            self._wants_another = bool(self._passes_left)
 
     def wants_a_pass(self) -> bool:
         ended = [
@@ -47,8 +48,8 @@ class Events:
         ]
         with self._lock:
             ours = [number for number in ended if number not in self._of_others]
-            self._looks_left.update(dict.fromkeys(ours, _LOOKS_FOR_EACH_LINE))
-            wanted, self._looks_again = bool(ours) or self._looks_again, False
+            self._passes_left.update(dict.fromkeys(ours, _PASSES_FOR_EACH_LINE))
+            wanted, self._wants_another = bool(ours) or self._wants_another, False
         return wanted
 
     def _new_lines(self, log: Log) -> bytes:

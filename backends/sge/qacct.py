@@ -37,7 +37,7 @@ def read(cell: Cell, search: Search) -> bool:
     for number in list(search.wanted):
         if search.is_over:
             break
-        output = _ask(cell, "-j", number)
+        output = _ask(cell, number)
         if output is None:
             return False
         records = list(parse(output.stdout, {number}))
@@ -52,7 +52,7 @@ def read(cell: Cell, search: Search) -> bool:
 
 
 def is_usable(cell: Cell) -> bool:
-    return _ask(cell, "-j", "1") is not None
+    return _ask(cell, "1") is not None
 
 
 def parse(text: str, numbers: Container[str]) -> Iterator[Record]:
@@ -75,10 +75,10 @@ def _read_recent(cell: Cell, search: Search) -> None:
             search.offer(record)
 
 
-def _ask(cell: Cell, *arguments: str) -> Output | None:
+def _ask(cell: Cell, number: str) -> Output | None:
     if not cell.has("qacct"):
         return None
-    output = cell.run("qacct", *arguments)
+    output = cell.run("qacct", "-j", number)
     if not _answered(output):
         if re.search(_HAS_NO_FILE, output.stderr):
             return None

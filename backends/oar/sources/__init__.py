@@ -62,7 +62,7 @@ class Source:
 
     def unfinished_but(self, ids: Collection[int]) -> set[int]:
         """The ids of everybody's jobs, except these."""
-        return {record.id for record in self.unfinished()}.difference(ids)
+        raise NotImplementedError
 
     def resources(self) -> list[Resource]:
         raise NotImplementedError
