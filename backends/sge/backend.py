@@ -118,11 +118,16 @@ class SgeBackend(Backend):
         return [job for job in jobs if job not in confirmed or job.batch_id in gone_before]
 
     def describe_jobs(self, batch_ids: Collection[str]) -> dict[str, Description]:
-        return {
+        found = {
             number: qstat.description_of(number, details)
             for number, details in qstat.details(self._cell, batch_ids).items()
             if not details.is_finished
         }
+        # A host costs a listing, and is wanted only of a lone job.
+        for number in batch_ids if len(batch_ids) == 1 else ():
+            if number in found and found[number].started_at:
+                found[number] = found[number]._replace(hosts=qstat.host_of(self._cell, number))
+        return found
 
     def other_ids(self) -> list[str]:
         return [

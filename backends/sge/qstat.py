@@ -41,7 +41,13 @@ class Details(NamedTuple):
 
 
 def listing(cell: Cell) -> dict[str, str]:
-    return parse_listing(_trusted(cell.run("qstat", "-u", "*", "-s", "a", "-xml")))
+    return parse_listing(_list(cell, "a"))
+
+
+def host_of(cell: Cell, number: str) -> tuple[str, ...]:
+    """Where a job's script runs, which only a listing says."""
+    entry = _list(cell, "rs").partition(f"<JB_job_number>{number}<")[2].partition("</job_list>")[0]
+    return tuple(re.findall(r"<queue_name>[^<@]*@([^<]+)<", entry))
 
 
 def details(cell: Cell, numbers: Iterable[str]) -> dict[str, Details]:
@@ -98,8 +104,7 @@ def description_of(number: str, job: Details) -> Description:
         job.uid,
         (*texts("JB_cwd"), *map(os.path.dirname, texts("PN_path"))),
         submit_host[1] if submit_host else "",
-        tuple(dict.fromkeys(texts("JG_qhostname"))),
-        int(started[1]) if started else None,
+        started_at=int(started[1]) if started else None,
     )
 
 
@@ -109,6 +114,10 @@ def state_of(code: str) -> State:
             if not set(letters).isdisjoint(code):
                 return state
     return State.UNKNOWN
+
+
+def _list(cell: Cell, states: str) -> str:
+    return _trusted(cell.run("qstat", "-u", "*", "-s", states, "-xml"))
 
 
 def _trusted(output: Output) -> str:

@@ -22,7 +22,8 @@ def test_each_command_answers(system):
         wait_for(lambda: ask(lab, "status")["jobs"]["running"] == 1, 60, every=0.5)
         assert [check for check in checks(lab).values() if check["result"] != "ok"] == []
         assert ask(lab, "status")["tracked"] == 1
-        assert ask(lab, "explain", running.batch_id())["batch_state"] == "running"
+        story = ask(lab, "explain", running.batch_id())
+        assert story["batch_state"] == "running" and story["hosts"] and story["started_at"]
         result = ask(lab, "explain", failed.batch_id())["result"]
         assert result["line"] == "3 Job failed with exit code 3"
         nodes = ask(lab, "nodes")

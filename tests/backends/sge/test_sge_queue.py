@@ -208,3 +208,22 @@ def test_long_lists_of_ids_are_split(cell):
     (cell.common / "sge_qstat").write_text("-q other\n")
     cell.backend.queue([job(number) for number in range(10**9, 10**9 + 2500)])
     assert [call.count(",") + 1 for call in cell.calls("qstat -xml -j")] == [1000, 1000, 500]
+
+
+def test_a_running_job_is_described_and_cancelled(cell):
+    grid_id = "nzAODmMC14AoOSAtDmABFKDmABFKDmABFKDmweFKDmABFKDm3smdmn"
+    (cell.root / "listing").write_text(recorded("qstat-busy.xml").replace(">16<", ">1<"))
+    cell.lists(cell.root / "listing", "qstat-j-running.xml")
+    shown = cell.backend.describe_jobs(["1"])["1"]
+    assert shown.is_of(job(1, grid_id=grid_id, uid=7001)) and not shown.is_of(job(1, uid=7001))
+    assert (shown.submit_host, shown.hosts, shown.started_at) == ("ce", ("labnode",), 1799084334)
+    cell.program("qdel", "echo root has registered the job 1 for deletion")
+    cell.backend.cancel(["1"])
+    assert cell.calls("qdel") == ["qdel 1"]
+
+
+def test_other_jobs_are_those_that_were_not_asked_about(cell):
+    cell.lists("qstat-busy.xml")
+    cell.backend.notes_others = True
+    cell.backend.queue([job(12)])
+    assert {"12", "16", "17"} & set(cell.backend.other_ids()) == {"16", "17"}
