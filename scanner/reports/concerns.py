@@ -63,7 +63,7 @@ def concerns_in(found: Survey) -> list[Concern]:
 
 def orphan_concerns(orphans: list[Key]) -> list[Concern]:
     what = f"{some(len(orphans), 'job')} in the batch system that A-REX no longer tracks"
-    fix = "Nobody will collect their output. Remove them in the batch system, or let them end."
+    fix = "A-REX will not collect their output. Remove them in the batch system, or let them end."
     return [Concern(Kind.ORPHAN, what, fix, orphans)] if orphans else []
 
 
@@ -100,7 +100,7 @@ def _lost_cancels(found: Survey) -> Iterator[Concern]:
     if lost := found.lost_cancels:
         longest = span(max(each.cancelling_s for each in lost))
         what = f"still in the batch system, though A-REX cancelled up to {longest} ago"
-        fix = "The scanner cancels again. If this lasts, its log says why; remove them by hand."
+        fix = "The scanner cancels again. If this lasts, see its log: the id may be another job's."
         yield _concern(Kind.LOST_CANCEL, found, [each.job.grid_id for each in lost], what, fix)
 
 
