@@ -22,12 +22,13 @@ lint: .venv/lint
 test-live: .venv/test lab
 	$(PYTEST) -q -n 3 --dist loadfile --durations 10 tests/live
 
-# What tests ARC, HTCondor, Slurm or OAR, on the newest of each that Debian has.
+# What tests ARC, HTCondor, Slurm or OAR, on the newest of each that Debian has. Left out: ARC 7's
+# repeats, and the test that needs a user namespace, which Linux refuses in a chroot.
 LATEST = $(wildcard $(patsubst %,tests/live/test_%*.py,arc_config as_root condor glidein monitoring oar operator slurm)) tests/live/test_install.py
 test-latest: .venv/test lab
 	SUITE=unstable tests/live/rigs/prepare.sh
 	SUITE=unstable tests/live/rigs/prepare.sh versions
-	SUITE=unstable $(PYTEST) -q -n 3 --dist loadfile $(filter-out %_arc7.py,$(LATEST))
+	SUITE=unstable $(PYTEST) -q -n 3 --dist loadfile $(filter-out %_arc7.py,$(LATEST)) -k 'not root_squashed'
 
 bench: .venv/test lab
 	$(BIN)/python -m benchmarks $(ONLY)
