@@ -33,3 +33,12 @@ def test_it_decides_only_without_a_record_and_never_stops_a_result(
     os.utime(job.session / "log", (5000, 5000))
     assert (ce.scan(), job.result) == (0, result)
     assert (f"\n{text}\n" in job.errors) == (name == "log")
+
+
+@pytest.mark.parametrize("code", [0, 1])
+def test_only_a_failure_gets_a_finding(ce, monkeypatch, code):
+    finder = EvidenceFile("log", lambda *_: Evidence(finding="no disk"), only_after_failure=True)
+    monkeypatch.setattr(Scripted, "evidence", [finder])
+    job = ce.ended(ID, diag=f"exitcode={code}\n", grami=f"log={ce.config}\n")
+    ce.scan()
+    assert job.errors.count("Finding: ") == job.errors.count("Finding: no disk\n") == code

@@ -195,3 +195,16 @@ def test_a_ledger_that_cannot_be_written_is_logged_and_costs_no_result(ce, fault
     faults[".json.draft"] = errno.ENOSPC
     ce.scan()
     assert other.result == "0" and ".json: No space left on device" in capfd.readouterr().err
+
+
+def test_a_better_ending_replaces_the_kept_one_of_a_blocked_job(ce, faults, monkeypatch):
+    job = ce.ended(ID, "1", Ending(Cause.KILLED))
+    faults[f"{ID}.diag"] = errno.EIO
+    ce.scan()
+    ce.records["1"] = Ending(Cause.NODE_FAILURE)
+    with monkeypatch.context() as killed_after_the_pass:
+        killed_after_the_pass.setattr("scanner.service.scanner.record_setbacks", lambda *_: [])
+        ce.scan()
+    faults.clear()
+    ce.records.clear()
+    assert (ce.scan(), job.result) == (0, "-1 Node fail")
