@@ -7,7 +7,6 @@ import signal
 import socket
 import time
 from collections.abc import Callable
-from contextlib import suppress
 
 from backends import process
 from backends.text import one_line
@@ -74,7 +73,7 @@ class Recorder(Observer):
             self._start()
         if self._writer:
             self._outbox.send(self._writer.channel)
-        _collect_children()
+        process.collect(_left_behind)
         self._complain()
 
     def close(self) -> None:
@@ -158,12 +157,4 @@ class _WriterProcess:
         else:
             _left_behind.add(self.pid)
         self.channel.close()
-        _collect_children()
-
-
-def _collect_children() -> None:
-    for pid in list(_left_behind):
-        with suppress(ChildProcessError):
-            if not os.waitpid(pid, os.WNOHANG)[0]:
-                continue
-        _left_behind.remove(pid)
+        process.collect(_left_behind)
