@@ -24,7 +24,7 @@ from backends.chunks import chunks
 from backends.slurm import database, descriptions, records, states
 from backends.slurm.client import IDS_PER_COMMAND, Client, NoAccounting
 from backends.slurm.controller import Controller
-from backends.slurm.looks import MOST_NAMED_JOBS, Looks
+from backends.slurm.poller import MOST_NAMED_JOBS, Poller
 from backends.slurm.records import Record, Row
 from backends.text import parse_duration
 
@@ -57,7 +57,7 @@ class SlurmBackend(Backend):
         except ConfigError as error:
             raise ConfigError(f"slurm_wakeupperiod: {error}") from None
         self._controller = Controller(self._client)
-        self._looks = Looks(self._client, self._controller)
+        self._poller = Poller(self._client, self._controller)
         # By batch id, each job's latest row. It tells which attempt a record must be of.
         self._shown: Mapping[str, Row] = {}
         self._tracked = 0
@@ -128,8 +128,8 @@ class SlurmBackend(Backend):
         storage = self._controller.config().get("AccountingStorageType", "")
         self._has_database = self._uses_sacct and storage.endswith("slurmdbd")
         if self._has_database:
-            return list(self._looks.in_database(jobs, self._shown))
-        return list(self._looks.in_controller(jobs))
+            return list(self._poller.in_database(jobs, self._shown))
+        return list(self._poller.in_controller(jobs))
 
     def remove_held(self, jobs: Sequence[Job], held_for_s: float) -> list[Job]:
         rows = self._controller.rows(jobs)

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import re
 
+from backends.text import whole_number
+
 MOST_HOSTS = 100_000
 _UNIT_KB = {"": 1 / 1024, "K": 1, "M": 1 << 10, "G": 1 << 20, "T": 1 << 30, "P": 1 << 40}
 
 
 def number(text: str) -> int | None:
-    return int(text) if text.isascii() and text.isdigit() and len(text) < 20 else None
+    return whole_number(text, 19)
 
 
 def seconds(text: str) -> float | None:

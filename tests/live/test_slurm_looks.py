@@ -4,7 +4,7 @@ import time
 
 import pytest
 
-from backends.slurm.looks import MOST_NAMED_JOBS
+from backends.slurm.poller import MOST_NAMED_JOBS
 from tests.live.lab import Lab
 from tests.live.processes import resident
 from tests.live.slurm import Scanner, Slurm

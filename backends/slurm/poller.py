@@ -23,7 +23,7 @@ _OVERLAP_S = 8
 _FRESH_S = 6
 
 
-class Looks:
+class Poller:
     def __init__(self, client: Client, controller: Controller) -> None:
         self._client, self._controller = client, controller
         # The window follows the records' own times, so neither clock skew nor lag loses any.

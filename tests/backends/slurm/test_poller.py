@@ -8,7 +8,7 @@ from types import SimpleNamespace
 import pytest
 
 from backends.base import Limit
-from backends.slurm import database, looks
+from backends.slurm import database, poller
 
 EXIT0_ENDED_AT, LAST_ENDED_AT = 1798917732, 1798917824
 
@@ -17,7 +17,7 @@ EXIT0_ENDED_AT, LAST_ENDED_AT = 1798917732, 1798917824
 def clock(monkeypatch):
     clock = SimpleNamespace(now=EXIT0_ENDED_AT + 1, strftime=time.strftime, gmtime=time.gmtime)
     clock.time = clock.monotonic = lambda: clock.now
-    for module in looks, database:
+    for module in poller, database:
         monkeypatch.setattr(module, "time", clock)
     return clock
 
