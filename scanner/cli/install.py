@@ -43,7 +43,7 @@ def carry_out(
     args: Namespace,
     directory: str,
     plan: Callable[[], Iterable[Change]],
-    outlook: Callable[[], str],
+    what_next: Callable[[], str],
 ) -> Report:
     looking = args.dry_run or args.check
     with ExitStack() as stack:
@@ -65,8 +65,8 @@ def carry_out(
     table = Table(["To do" if looking else "Done", "Path"], rows)
     status = 1 if args.check and changes else 0
     shown: list[Table | str] = [table if rows else f"Nothing to change in {directory}."]
-    if not looking and (what_next := outlook()):
-        shown.append(what_next)
+    if not looking and (advice := what_next()):
+        shown.append(advice)
     return Report(data, shown, status=status)
 
 
@@ -97,8 +97,8 @@ def _add_arguments(parser: ArgumentParser) -> None:
 
 def _install(args: Namespace, context: Context) -> Iterator[Report]:
     from scanner.installer import dpkg, product, trust
-    from scanner.installer.outlook import Outlook
     from scanner.installer.plan import DataDirectory
+    from scanner.installer.what_next import WhatNext
 
     directory = chosen_directory(args)
     if not has_arc(directory):
@@ -111,12 +111,12 @@ def _install(args: Namespace, context: Context) -> Iterator[Report]:
     trust.check(trust.code_paths(), owners, for_everyone=_uses_oar(args, context))
     divert = args.divert or dpkg.installed_arex_in(directory)
     plan = DataDirectory.refresh if args.refresh else DataDirectory.install
-    outlook = Outlook(Site(args.config), directory)
+    what_next = WhatNext(Site(args.config), directory)
     report = carry_out(
         args,
         directory,
         lambda: plan(DataDirectory(directory), files, args.systemd, divert),
-        outlook.after_install,
+        what_next.after_install,
     )
     is_installed = os.path.isdir(f"{directory}/{OUR_DIRECTORY}")
     if is_installed and not (divert or product.is_repaired_by_rpm(directory)):

@@ -14,8 +14,8 @@ from scanner.site import Site
 
 def _uninstall(args: Namespace, _context: Context) -> Iterator[Report]:
     from scanner.installer.changes import Change, remove
-    from scanner.installer.outlook import Outlook
     from scanner.installer.plan import DataDirectory
+    from scanner.installer.what_next import WhatNext
 
     directory = chosen_directory(args)
     if args.data_dir and not os.path.isdir(directory):
@@ -31,7 +31,7 @@ def _uninstall(args: Namespace, _context: Context) -> Iterator[Report]:
         # Its figures would raise alerts for ever. Last, because only now is it written no more.
         yield from remove(metrics_file)
 
-    report = carry_out(args, directory, plan, Outlook(site, directory).after_uninstall)
+    report = carry_out(args, directory, plan, WhatNext(site, directory).after_uninstall)
     yield report._replace(warnings=warnings)
 
 

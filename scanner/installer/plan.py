@@ -27,7 +27,6 @@ class DataDirectory:
         self._draft = f"{self._ours}/{_DRAFT}"
         self._unit = f"{self._ours}/{systemd.UNIT}"
         self._diversions = dpkg.Diversions(path)
-        self._diverted = self._diversions.ours
 
     def install(
         self, files: Mapping[str, File | Link], unit: bool = False, divert: bool = False
@@ -36,7 +35,7 @@ class DataDirectory:
         if not os.path.isdir(self._ours):
             yield Change("create", self._ours, partial(os.mkdir, self._ours, 0o755))
         for name, content in files.items():
-            yield from self._place(name, content, divert or bool(self._diverted))
+            yield from self._place(name, content, divert or bool(self._diversions.ours))
         for name in self._placed():
             if name not in files:
                 yield from self._take_out(name)
@@ -72,7 +71,7 @@ class DataDirectory:
         if is_arcs:
             yield from keep(path, stock, self._draft)
         # Under the site's own diversion, dpkg leaves the name alone already.
-        if divert and name not in self._diverted | self._diversions.others:
+        if divert and name not in self._diversions.ours | self._diversions.others:
             yield dpkg.divert(path)
         yield from put(path, Link(f"{OUR_DIRECTORY}/{name}"), self._draft)
 
@@ -85,7 +84,7 @@ class DataDirectory:
             yield Change("restore", path, partial(os.rename, stock, path))
         else:
             yield from remove(path)
-        if name in self._diverted:
+        if name in self._diversions.ours:
             yield dpkg.undivert(path)
         yield from remove(ours)
 
@@ -94,7 +93,7 @@ class DataDirectory:
         recorded = os.listdir(self._ours) if os.path.isdir(self._ours) else []
         present = os.listdir(self.path) if os.path.isdir(self.path) else []
         scanners = [name for name in present if fnmatch(name, _SCANNERS) and self._is_ours(name)]
-        names = {*recorded, *scanners, *self._diverted} - {_DRAFT, systemd.UNIT}
+        names = {*recorded, *scanners, *self._diversions.ours} - {_DRAFT, systemd.UNIT}
         return sorted(names, key=str.lower, reverse=True)
 
     def _is_ours(self, name: str) -> bool:

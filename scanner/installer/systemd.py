@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 from collections.abc import Iterator
-from functools import partial
 from glob import glob
 
 from backends import process
@@ -56,8 +55,4 @@ def _is_ours(path: str) -> bool:
 
 def _tell_systemd(action: str, *arguments: str) -> Iterator[Change]:
     if os.path.isdir(RUNNING_MARK):
-        yield Change(action, UNIT, partial(_systemctl, *arguments))
-
-
-def _systemctl(*arguments: str) -> None:
-    process.run(["systemctl", *arguments]).checked()
+        yield Change(action, UNIT, lambda: process.run(["systemctl", *arguments]).checked())

@@ -12,7 +12,7 @@ _STOCK_SLEEP_S = {"fork": "10", "slurm": "30"}
 _USUAL_STOCK_SLEEP_S = "60"
 
 
-class Outlook:
+class WhatNext:
     """Make it before the changes, and ask it after them."""
 
     def __init__(self, site: Site, directory: str) -> None:
