@@ -13,6 +13,7 @@ from scanner.arc.control import JobFiles
 from scanner.arc.files import oddity, open_regular, write_all
 from scanner.verdict import Verdict, shares
 
+FINDING = "Finding: "
 MOST_RECORD_CHARACTERS = 500_000
 # More than the longest block that we write, so that one from an earlier try is always found.
 _BLOCK_SEARCH_BYTES = 8 << 20
@@ -90,6 +91,10 @@ class ErrorsFile:
             *lines,
             f"{self._prefix} ----- end {title} -----",
         ]
+
+
+def with_finding(finding: str, notes: Sequence[str]) -> list[str]:
+    return [FINDING + finding, *notes] if finding else list(notes)
 
 
 def _quoted(text: str, misleading: re.Pattern[str]) -> list[str]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from backends.base import BackendUnavailable
 from backends.commands import Report
+from scanner.arc.errors_file import with_finding
 from scanner.log import Log
 from scanner.passes.apply import log_findings
 from scanner.passes.cancels import confirmed, to_cancel
@@ -30,8 +31,9 @@ def dry_run(site: Site) -> Report:
             batch_id, judgement = result.job.batch_id, result.judgement
             line, diag = judgement.verdict.line, judgement.diag_block[1:-1]
             ids = {"control_dir": found.control.path, "grid_id": grid_id, "batch_id": batch_id}
-            data.append({**ids, "lrms_done": line, "diag": diag, "notes": judgement.notes})
-            details = [f"lrms_done: {line}", *(f"diag: {each}" for each in diag), *judgement.notes]
+            notes = with_finding(judgement.finding, judgement.notes)
+            data.append({**ids, "lrms_done": line, "diag": diag, "notes": notes})
+            details = [f"lrms_done: {line}", *(f"diag: {each}" for each in diag), *notes]
             shown.append("\n  ".join([f"{grid_id} ({batch_id})", *details]))
         for due in found.of_kind(Due):
             if due.obstacle:

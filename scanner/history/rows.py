@@ -112,7 +112,7 @@ def row_of(
     identity = parse_identity(result.local, default_vos)
     # The job can write any host into its diag, so the batch system's come first.
     hosts = recorded.hosts or usage.hosts
-    notes = [one_line(note) for note in judgement.notes if not note.startswith("Finding: ")]
+    notes = [one_line(note) for note in judgement.notes]
     return ResultRow(
         written_at=written_at,
         grid_id=one_line(job.grid_id),

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from backends.base import Backend, Cause, Ending, Evidence, EvidenceFile, Job
 from scanner.arc import diag, session
 from scanner.arc.control import Current
-from scanner.arc.errors_file import ErrorsFile
+from scanner.arc.errors_file import ErrorsFile, with_finding
 from scanner.arc.files import read_excerpt
 from scanner.arc.grami import read_grami, requested_cores, requested_limits
 from scanner.arc.session import SessionFile
@@ -97,8 +97,7 @@ def judge(site: Site, due: Due, current: Current, waits: Waits, write: bool) -> 
             if saw_only_directory:
                 session.check_directory(job)  # or we may have written to a bare mount point
 
-    notes = [f"Finding: {finding}"] if finding else []
-    notes += [*verdict.notes, *filter(None, waits.notes)]
+    notes = [*verdict.notes, *filter(None, waits.notes)]
     if due.ending is None:
         notes.append("The batch system has no record of this job: its usage may be incomplete.")
     if verdict.inferred:
@@ -114,7 +113,7 @@ def judge(site: Site, due: Due, current: Current, waits: Waits, write: bool) -> 
             "".join(comment.text for comment in comments),
             [(log.title, log.text) for log in logs if log.title],
             (backend.record_title, ending.record if ending else ""),
-            notes,
+            with_finding(finding, notes),
         )
     was_returned = any(file.written_at for file in inside)
     judgement = Judgement(verdict, finding, notes, diag_block, errors_block, was_returned)

@@ -20,6 +20,7 @@ from backends.base import (
 from backends.text import one_line, span
 from scanner.arc import past_jobs
 from scanner.arc.control import ControlDir, JobFiles, Tracked
+from scanner.arc.errors_file import FINDING
 from scanner.arc.grami import read_grami, requested_limits
 from scanner.arc.identity import Identity, default_vos, parse_identity
 from scanner.arc.outside_failures import Stage, read_outside_failure
@@ -38,7 +39,6 @@ from scanner.reports.job_names import find_grid_id
 from scanner.site import Site
 
 _STARTED = (State.RUNNING, State.SUSPENDED)
-_FINDING = "Finding: "
 _SHARES = ("Wall time: ", "CPU time: ", "Resident memory: ", "Virtual memory: ")
 
 
@@ -233,8 +233,8 @@ def _from_files(control: ControlDir, job: Job, files: JobFiles, limits: Limits) 
         line = past_jobs.line_taken(files)
     else:
         line = past_jobs.parse_line(past_jobs.read(files, "lrms_done"))
-    findings = [each.removeprefix(_FINDING) for each in remarks if each.startswith(_FINDING)]
-    notes = [each for each in remarks if not each.startswith((_FINDING, *_SHARES))]
+    findings = [each.removeprefix(FINDING) for each in remarks if each.startswith(FINDING)]
+    notes = [each for each in remarks if not each.startswith((FINDING, *_SHARES))]
     diag = past_jobs.read(files, "diag") if is_taken else ""
     hosts = {each[9:].rpartition("@")[2] for each in diag.split("\n") if each[:9] == "nodename="}
     return ResultRow(

@@ -20,6 +20,7 @@ from scanner.history.store import Store
 from scanner.passes.ledger import load_ledger
 from scanner.reports.black_holes import Episode, Farm, Observation
 from scanner.site import Site
+from scanner.verdict.usage import short_name
 
 QUICK_S = 600
 # Without a start, interruptions this close together are taken for one.
@@ -203,10 +204,10 @@ class _Names(dict[str, str]):
         super().__init__({name: name for name in known})
         self._by_short: dict[str, list[str]] = defaultdict(list)
         for name in self:
-            self._by_short[name.partition(".")[0].lower()].append(name)
+            self._by_short[short_name(name)].append(name)
 
     def __missing__(self, host: str) -> str:
-        short = host.partition(".")[0].lower()
+        short = short_name(host)
         alike = [name for name in self._by_short[short] if "." not in name or "." not in host]
         self[host] = alike[0] if len(alike) == 1 else host
         return self[host]

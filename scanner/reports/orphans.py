@@ -14,6 +14,7 @@ from scanner.arc import past_jobs
 from scanner.arc.control import ControlDir
 from scanner.passes.ledger import Key
 from scanner.site import Site
+from scanner.verdict.usage import short_name
 
 
 def find_orphans(site: Site) -> list[Key]:
@@ -30,7 +31,7 @@ def find_orphans(site: Site) -> list[Key]:
     orphans = []
     for other in (each for each in others if os.geteuid() in (0, each.uid)):
         # Another CE may use the same path, and a job's payload may submit jobs of its own.
-        is_from_here = _short(other.submit_host) in {"", *map(_short, our_names)}
+        is_from_here = short_name(other.submit_host) in {"", *map(short_name, our_names)}
         if grid_id := _session_name(other, roots):
             with suppress(OSError):  # what cannot be read for now is not called an orphan
                 orphans.append(_orphan(control, other.batch_id, grid_id, is_from_here))
@@ -78,7 +79,3 @@ def _private_root(uid: int | None) -> str | None:
         return None if uid is None else os.path.normpath(f"{pwd.getpwuid(uid).pw_dir}/.jobs")
     except KeyError:
         return None
-
-
-def _short(host: str) -> str:
-    return host.partition(".")[0].lower()
