@@ -121,7 +121,9 @@ def _ask_batch_system(site: Site) -> Survey | Check:
 def _batch_system(site: Site, found: Survey) -> Check:
     listed, counts = len(found.jobs.keys() & found.listing.keys()), found.counts()
     detail = f"{site.backend.describe()} lists {listed} of {some(len(found.jobs), 'tracked job')}"
-    return Check("batch system", OK, detail, figures={state: counts[state] for state in STATES})
+    # Another user's counts would be of their own jobs alone.
+    figures = {state: counts[state] for state in STATES if may_write(found.control)}
+    return Check("batch system", OK, detail, figures=figures)
 
 
 def _records(site: Site, found: Survey) -> Check:
@@ -177,14 +179,15 @@ def _installed(state: InstallState, path: str) -> Check:
 
 
 def _history(store: Store) -> Check:
-    if store.problem:
-        return Check("history", WARNING, store.problem, "Run as root, or remove the file.")
     nearest = store.path
     while not os.path.lexists(nearest):
         nearest = os.path.dirname(nearest)
-    if not os.access(nearest, os.W_OK) or (nearest != store.path and not os.path.isdir(nearest)):
-        if os.geteuid() and os.path.isdir(nearest):
-            return for_root("history")
+    is_writable = os.access(nearest, os.W_OK)
+    if os.geteuid() and not is_writable:
+        return for_root("history")
+    if store.problem:
+        return Check("history", WARNING, store.problem, "Remove the cause, or the file.")
+    if not is_writable or (nearest != store.path and not os.path.isdir(nearest)):
         fix = "Set `state_dir`. Jobs are finished without it, but their results are not kept."
         return Check("history", WARNING, f"cannot write {store.path}", fix)
     return Check("history", OK, store.path)
