@@ -41,6 +41,17 @@ refused = 1h glidein sites -pool {REFUSING}
 """
 SLOT = {"Name": "slot1@glidein_1@wn", "State": "Claimed", "Cpus": 8}
 REQUEST = {"Name": "e1@v3@f@cms.main", "ReqGlidein": "e1@v3@f", "ReqIdleGlideins": 5}
+# The lab has one host, which can be a black hole only beside others that do well.
+OTHER_HOSTS_DO_WELL = """
+import sys, time
+from scanner.history.rows import ResultRow
+from scanner.history.store import Store
+from scanner.site import Site
+at = time.time() - 60
+good = ResultRow(at, "other", "0", 0, "", "success", started_at=at - 900, ended_at=at, wall_s=900)
+with Store(Site(*sys.argv[1:])).changing() as changes:
+    changes.add_results([good._replace(grid_id=f"j{n}", hosts=f"wn{n % 10}") for n in range(200)])
+"""
 
 
 @pytest.fixture(scope="module")
@@ -60,6 +71,7 @@ def jobs(lab):
     (held,) = jobs.submit(["true"], f'{IDLE}\n+NordugridQueue = "{ESCAPES}\\"}} 1"')
     lab.run("condor_hold", held.cluster)
     lab.call("collector_freeze", "9702")
+    lab.run("python", "-c", OTHER_HOSTS_DO_WELL, jobs.scanner[-1], "/srv/arcscan.conf")
     command = SCANNER, *jobs.scanner[1:], "--settings", "/srv/arcscan.conf"
     with resident(lab, *command, log=lab.outside("/srv/log/scanner.log")):
         yield jobs
@@ -80,8 +92,8 @@ def fail_as_a_pilot(jobs, count):
 
 def test_a_scheduled_command_that_hangs_holds_up_nothing(lab, jobs):
     soon(lab, 'arcscan_scheduled_exit_status{schedule="nodes"} == 0')
-    fail_as_a_pilot(jobs, 3)
-    soon(lab, 'arcscan_results_total{cause="exit_code"} == 3')
+    fail_as_a_pilot(jobs, 8)
+    soon(lab, 'arcscan_results_total{cause="exit_code"} == 8')
     soon(lab, f'changes(arcscan_last_pass_timestamp_seconds{{instance="{SERVED}"}}[1h]) > 2', 1)
     assert now(lab, '{schedule="ha"}') == []
     lab.call("collector_thaw", "9702")
