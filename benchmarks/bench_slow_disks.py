@@ -13,7 +13,7 @@ from tests.live.troubled_site import INSTALLED, TroubledSite, assert_whole
 from tests.waiting import wait_for
 
 LATENCY_S, SYNC_IN_LATENCIES = 0.005, 4
-STOCK_JOBS = 40  # it takes them one by one, so its rate does not depend on their number
+STOCK_JOBS = 100  # it takes them one by one, so this need only outweigh its start-up
 LATENCIES_S = 0, 0.001, 0.002, 0.005, 0.01
 # Where the cores are the limit and not the filesystem, two runs differ by this much.
 NOISE = 0.1
