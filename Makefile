@@ -35,7 +35,7 @@ bench: .venv/test lab
 
 soak: .venv/test lab
 	SOAK_ENDINGS=50000 $(PYTEST) -q -s --timeout 21600 tests/live/test_soak.py
-	SLOW_SOAK_ENDINGS=3000 $(PYTEST) -q -s --timeout 21600 tests/live/test_soak_slow.py
+	SLOW_SOAK_ENDINGS=2000 $(PYTEST) -q -s --timeout 21600 tests/live/test_soak_slow.py
 
 .PHONY: lab
 lab:

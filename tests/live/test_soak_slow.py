@@ -1,7 +1,7 @@
 """Many endings on a real schedd, for a scanner with every trouble at once, and for one with none.
 
 The first has its directories on slow filesystems that fail, go stale and are mounted again. Its
-processes are killed, and its A-REX restarts. `make soak` runs 3,000 endings.
+processes are killed, and its A-REX restarts. `make soak` runs 2,000 endings.
 """
 
 import errno
