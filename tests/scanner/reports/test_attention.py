@@ -42,7 +42,7 @@ def test_a_result_that_is_not_taken(ce):
 
 
 def test_blocked_jobs_are_grouped_by_place_and_cause(ce, monkeypatch):
-    def full(job, lines):
+    def full(job, *_):
         raise OSError(errno.ENOSPC, "No space left on device", f"{job.session_dir}.diag")
 
     monkeypatch.setattr("scanner.arc.session.append_to_diag", full)
