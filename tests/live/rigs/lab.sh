@@ -15,6 +15,7 @@
 #   NAME=x          to run several side by side
 #   SCANNER=stock   leave ARC's scanner in place
 #   LRMS_EXTRA, AREX_EXTRA, JURA_EXTRA   more lines for those blocks of arc.conf
+#   QUEUE_EXTRA     and for [queue:grid]
 #
 # $LAB/state-$NAME is /srv inside, where /etc is private too. A system's file sets LRMS (the
 # lines of [lrms]), QUEUES and SYSTEM_ENV, and defines system_start, which runs inside.
@@ -30,7 +31,7 @@ if [ "$ARC" = 7 ]; then IN_TREE=yes; else IN_TREE=${IN_TREE:-}; fi
 # A system's functions run in A-REX's root, so they need not know which that is.
 [ "${1:-}" != _call ] || [ -z "$IN_TREE" ] || TREE=/
 ROOT=${IN_TREE:+${TREE%/}}
-SYSTEM_ENV=()
+SYSTEM_ENV=() NEWLINE=$'\n'
 . "$RIGS/systems/$SYSTEM.sh"
 ENV=(env -i -C /srv HOME=/root LANG=C.UTF-8 PATH="/srv/bin:$PRODUCT/bin:/usr/sbin:/usr/bin" "${SYSTEM_ENV[@]}")
 
@@ -108,7 +109,7 @@ ${JURA_EXTRA:-}
 [infosys]
 [infosys/glue2]
 [infosys/cluster]
-$QUEUES
+${QUEUES/"[queue:grid]"/"[queue:grid]${QUEUE_EXTRA:+$NEWLINE$QUEUE_EXTRA}"}
 END
 }
 
