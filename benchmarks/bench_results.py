@@ -1,4 +1,4 @@
-"""`arcscan results` on a store that a large site has filled, and what keeping it costs a pass."""
+"""`results` and `accounting` on a large site's store, and what keeping it costs a pass."""
 
 import json
 import operator
@@ -9,6 +9,7 @@ import statistics
 import time
 from collections import Counter
 from contextlib import closing
+from pathlib import Path
 
 from benchmarks.condor_pool import condor_pool
 from benchmarks.measure import Row, cost
@@ -20,6 +21,7 @@ ROUNDS = 11
 MOST_MB = 100
 
 _VOS = ["atlas", "cms", "atlas", "lhcb", "alice", "atlas", "dune"]
+_AREX_SCHEMA = Path("/usr/share/arc/sql-schema/arex_accounting_db_schema_v1.sql")
 _WITHOUT_A_STORE = """
 import sys
 from scanner.cli.scan import condor
@@ -40,6 +42,7 @@ def rows():
         yield _a_night(pool, results, now)
         yield _beside_condor_history(pool, results, now)
         yield _memory(pool.lab, results, now)
+        yield _accounting(pool, now)
 
 
 def _finishing(pool):
@@ -122,6 +125,43 @@ def _memory(lab, results, now):
         f"under {MOST_MB} MB",
         max(summed.peak_mb, listed.peak_mb) < MOST_MB,
     )
+
+
+def _accounting(pool, now):
+    lab = pool.lab
+    _fill_accounting(lab, lab.outside(f"{pool.jobs.root}/control/accounting/accounting.db"), now)
+    question = ["arcscan", "accounting", *pool.jobs.scanner[1:], "--by", "vo"]
+    tenth = [*question, *_period(now, DAYS / 10)]
+    answer = json.loads(lab.run(*tenth, "--json"))
+    assert abs(answer["total"]["batch"]["jobs"] - STORED / 10) < 5
+    assert abs(answer["findings"]["missing"]["jobs"] - STORED / 10_000) < 2
+    part, whole = cost(lab, *tenth), cost(lab, *question, *_period(now, DAYS))
+    ratio = whole.cpu_s / part.cpu_s
+    return Row(
+        f"`accounting`: {STORED:,} jobs by VO",
+        f"{whole.peak_mb:.0f} MB in {whole.wall_s:.0f} s, {ratio:.1f}x a tenth's CPU time",
+        "",
+        f"under {MOST_MB} MB; at most 12x",
+        whole.peak_mb < MOST_MB and ratio <= 12,
+    )
+
+
+def _fill_accounting(lab, path, now):
+    """In ARC 6's own tables, a record for each made-up result but every thousandth."""
+    path.parent.mkdir(exist_ok=True)
+    with closing(sqlite3.connect(path)) as database:
+        database.executescript(_AREX_SCHEMA.read_text())
+        database.execute("ATTACH ? AS store", [str(lab.outside("/srv/state/history.sqlite"))])
+        database.executescript(
+            f"""PRAGMA main.journal_mode = OFF; PRAGMA cache_size = -400000;
+            INSERT INTO Status VALUES (1, 'completed');
+            INSERT INTO WLCGVOs (Name) SELECT DISTINCT vo FROM results;
+            INSERT INTO AAR SELECT NULL, grid_id, batch_id, 1, 1, 1,
+                (SELECT ID FROM WLCGVOs WHERE WLCGVOs.Name = vo), 1, code, 0, round(dated_at + 5),
+                1, cores, 0, 0, wall_s, cpu_s, 0, 0, 0, 0
+                FROM results WHERE dated_at < {now - 3600} AND rowid % 1000 ORDER BY dated_at;
+            INSERT INTO JobExtraInfo SELECT RecordID, 'benchmark', 'HEPSPEC:12.5' FROM AAR;"""
+        )
 
 
 def _period(now, days):
