@@ -12,7 +12,7 @@ from backends.base import Limit, Usage
 from backends.commands import Command, Context, Report, Table
 from backends.text import ago, moment, one_line, some
 from scanner.arc.outside_failures import Stage
-from scanner.cli.tables import labelled
+from scanner.cli.tables import labelled, quoted
 from scanner.history.rows import ResultRow
 from scanner.history.store import Store
 from scanner.passes.standings import state_words
@@ -135,7 +135,7 @@ def _error_text(output: ErrorOutput) -> str:
     path = one_line(output.path)
     if output.problem:
         return f"Its error output cannot be read: {path}: {one_line(output.problem)}"
-    return "\n  | ".join([f"The end of {path}", *output.lines])
+    return "\n".join([f"The end of {path}", *quoted(output.lines)])
 
 
 def _share_row(share: Share) -> list[object]:

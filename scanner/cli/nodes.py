@@ -17,7 +17,7 @@ from scanner.history.store import Store
 from scanner.metrics.black_holes import swallowing_gauge
 from scanner.passes.standings import no_answer
 from scanner.reports.black_holes import Episode
-from scanner.reports.nodes import Endings, Host, Hosts
+from scanner.reports.nodes import Endings, Fault, Host, Hosts
 from scanner.site import Site
 
 if TYPE_CHECKING:
@@ -81,7 +81,7 @@ def _run(args: Namespace, context: Context) -> Iterator[Report]:
     if len(listed) < len(hosts):
         shown.append(f"--all lists the other {len(hosts) - len(listed)}, none of which is worse.")
     faults = [
-        [one_line(host.name, _LONGEST_NAME), fault.jobs, fault.kind]
+        [one_line(host.name, _LONGEST_NAME), fault.jobs, _fault_words(fault)]
         for host in listed
         for fault in host.faults
     ]
@@ -119,6 +119,11 @@ def _swallowing(host: Host) -> str:
         f"{host.name} failed {episode.failed} of its last {episode.endings}. "
         f"Job {fault.latest_job}: {fault.latest_words}"
     )
+
+
+def _fault_words(fault: Fault) -> str:
+    """A pilot's finding goes on to say what its test found."""
+    return fault.latest_words if fault.latest_words.startswith(fault.kind) else fault.kind
 
 
 def _health(host: Host) -> str:

@@ -12,7 +12,7 @@ from operator import itemgetter
 from backends.commands import Table
 from backends.text import one_line
 
-_GAP = "  "
+_GAP, _BAR = "  ", "  | "
 _NARROWEST = 12
 _USUAL_WIDTH = 80
 # One long cell must not pad a million rows.
@@ -30,6 +30,18 @@ def labelled(pairs: Iterable[tuple[str, object]]) -> str:
     rows = [(label, one_line(str(text), 1000)) for label, text in pairs if text]
     # A path stays in one piece, so that it can be copied.
     return "\n".join(_lay_out(rows, partial(_fold, break_long_words=False), only_last=True))
+
+
+def quoted(lines: Iterable[str]) -> Iterator[str]:
+    """Somebody's lines with their spacing, behind a bar. A terminal gets long ones in pieces."""
+    for line in lines:
+        room = max(_width() - len(_BAR), _NARROWEST) if sys.stdout.isatty() else len(line) + 1
+        yield from (_BAR + line[at : at + room] for at in range(0, len(line) or 1, room))
+
+
+def _width() -> int:
+    terminal = os.get_terminal_size(sys.stdout.fileno()).columns if sys.stdout.isatty() else 0
+    return terminal or _USUAL_WIDTH
 
 
 def _lay_out(
@@ -54,8 +66,7 @@ def _texts(values: Iterable[object]) -> list[str]:
 
 def _narrow(widths: list[int], first: int) -> None:
     """Take from the widest of the columns from `first` on, until all fit the terminal."""
-    terminal = os.get_terminal_size(sys.stdout.fileno()).columns if sys.stdout.isatty() else 0
-    room = (terminal or _USUAL_WIDTH) - len(_GAP) * (len(widths) - 1)
+    room = _width() - len(_GAP) * (len(widths) - 1)
     while sum(widths) > room and (widest := max(widths[first:], default=0)) > _NARROWEST:
         widths[widths.index(widest, first)] -= 1
 

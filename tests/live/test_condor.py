@@ -168,7 +168,7 @@ def test_an_outage_is_logged_at_each_end_and_new_paths_are_noticed(lab, jobs, tm
         time.sleep(3)
         lab.call("master_start")
         wait_for(lambda: "answers again" in (tmp_path / "log").read_text())
-        assert len((tmp_path / "log").read_text().splitlines()) == 3  # with the hold
+        assert len((tmp_path / "log").read_text().splitlines()) == 4  # with the start and the hold
         with configured(lab, "HISTORY =\nPER_JOB_HISTORY_DIR = /srv/condor/perjob"):
             (job,) = jobs.submit(["exit 6"])
             wait_for(lambda: job.result, 120)

@@ -161,8 +161,10 @@ def test_each_source_names_itself_and_its_records(lab, backends):
         "OAR, through the database oar on 127.0.0.1",
         f"OAR, through {API}/oarapi-basic",
     ]
-    version = "2.6." if lab.is_latest else "2.5."
     for backend in backends:
+        # The database knows only its schema's version, which 2.6 has kept.
+        is_newer = lab.is_latest and "the database" not in backend.describe()
+        version = "2.6." if is_newer else "2.5."
         assert backend.check_accounting().startswith(f"the job records of OAR {version}")
 
 
@@ -255,6 +257,7 @@ def test_the_database_is_polled_for_endings(oar):
     live, failing = oar.submit("sleep 300"), oar.submit("exit 3")
     [ended] = wait_for(lambda: oar.backend.poll([live, failing]), 120, every=0.3)
     assert (ended.grid_id, ended.ending.exit_code) == (failing.grid_id, 3)
+    oar.await_state(live.batch_id, "Running")
     oar.cancel(live)
     [ended] = wait_for(lambda: oar.backend.poll([live]), 120, every=0.3)
     assert ended.ending.cause is Cause.CANCELLED

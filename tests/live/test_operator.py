@@ -106,7 +106,14 @@ def test_a_jobs_text_cannot_drive_a_terminal_and_the_answer_fits_one(lab, jobs, 
     shown = re.sub(r"\x1b\[[01]m", "", on_a_terminal(lab, *words))
     assert "?[2J" in shown and shown.replace("\n", "").isprintable()
     # A path is never broken, so that it can be copied.
-    assert max(len(line) for line in shown.splitlines() if "/srv/control/job." not in line) <= 80
+    assert (
+        max(
+            len(line)
+            for line in shown.splitlines()
+            if not re.search("/srv/(control|session)/", line)
+        )
+        <= 80
+    )
 
 
 def test_watching_redraws_the_screen_until_it_is_interrupted(lab, jobs):
