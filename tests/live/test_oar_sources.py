@@ -141,6 +141,17 @@ def test_only_the_held_job_that_is_ours_is_removed(oar, backends):
     oar.cancel(other)
 
 
+def test_the_database_is_polled_for_endings(oar):
+    oar.await_idle()
+    live, failing = oar.submit("sleep 300"), oar.submit("exit 3")
+    [ended] = wait_for(lambda: oar.backend.poll([live, failing]), 120, every=0.3)
+    assert (ended.grid_id, ended.ending.exit_code) == (failing.grid_id, 3)
+    oar.await_state(live.batch_id, "Running")
+    oar.cancel(live)
+    [ended] = wait_for(lambda: oar.backend.poll([live]), 120, every=0.3)
+    assert ended.ending.cause is Cause.CANCELLED
+
+
 def test_a_failed_query_is_no_answer(lab, oar, backends):
     job = oar.submit("true", "--hold")
     sql(lab, "REVOKE SELECT ON jobs FROM oar_ro")
@@ -250,14 +261,3 @@ def test_plan(lab, oar, backends):
     for job in running, spare, reserved, waiting:
         oar.cancel(job)
     assert agreed_endings(oar, backends, {"vlan": running})["vlan"].usage.cores == 2
-
-
-def test_the_database_is_polled_for_endings(oar):
-    oar.await_idle()
-    live, failing = oar.submit("sleep 300"), oar.submit("exit 3")
-    [ended] = wait_for(lambda: oar.backend.poll([live, failing]), 120, every=0.3)
-    assert (ended.grid_id, ended.ending.exit_code) == (failing.grid_id, 3)
-    oar.await_state(live.batch_id, "Running")
-    oar.cancel(live)
-    [ended] = wait_for(lambda: oar.backend.poll([live]), 120, every=0.3)
-    assert ended.ending.cause is Cause.CANCELLED
