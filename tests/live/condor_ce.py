@@ -119,7 +119,6 @@ class OnAComputeElement:
             assert log.read_text().count(jobs[name].id) == 1
         (first,) = self.scanners(lab)
         rules = lab.run("sh", "-c", "cat /etc/logrotate.d/*arc-arex")
-        # ARC 7's root has the rules but no logrotate, so they are run from the other root.
         lab.outside("/srv/rotate").write_text(rules.replace("/var/log/arc", "/srv/log"))
         lab.call("logrotate", "--force", "--state", "/srv/rotated", "/srv/rotate")
         assert log.with_suffix(".errors.1").exists()
