@@ -10,7 +10,7 @@ demo: .venv/product
 	@$(BIN)/arcscan demo
 
 test: .venv/test
-	$(PYTEST) -q -n 2
+	$(PYTEST) -q -n 4 --dist worksteal
 
 lint: .venv/lint
 	$(BIN)/ruff check .

@@ -1,6 +1,7 @@
 import gc
 import os
 import signal
+import tempfile
 import time
 from pathlib import Path
 
@@ -32,7 +33,7 @@ def pytest_collection_modifyitems(config, items):
 @pytest.fixture(autouse=True)
 def _apart_from_the_host(monkeypatch, tmp_path_factory):
     """No test reads the host's settings or writes its state, and none changes the next one's."""
-    directory = tmp_path_factory.mktemp("settings")
+    directory = Path(tempfile.mkdtemp(dir=tmp_path_factory.getbasetemp()))
     (directory / "arcscan.conf").write_text(f"state_dir = {directory}/state\n")
     monkeypatch.setenv("ARCSCAN_CONFIG", str(directory / "arcscan.conf"))
     monkeypatch.delenv("ARC_CONFIG", raising=False)
@@ -41,6 +42,12 @@ def _apart_from_the_host(monkeypatch, tmp_path_factory):
     os.umask(umask)
     signal.signal(signal.SIGTERM, on_term)
     gc.enable()
+
+
+@pytest.fixture
+def without_a_store(monkeypatch):
+    """Its writer is half the cost of a small pass."""
+    monkeypatch.setattr("scanner.service.scanner.observers_for", lambda *_: [])
 
 
 @pytest.fixture

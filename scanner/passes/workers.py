@@ -187,8 +187,8 @@ class Workers:
         self._recent.append(reply._replace(value=None))
         wall_s = sum(each.wall_s for each in self._recent)
         cpu_s = sum(each.cpu_s for each in self._recent) or wall_s or 1
-        # Enough to keep half a core busy. Each more costs some 10 MB beside a large scanner.
-        self._width = max(min(round(wall_s / cpu_s / 2), MOST_AT_WORK), 1)
+        # Enough to keep a core busy. Each costs memory, and two fewer leave a local disk with one.
+        self._width = max(min(round(wall_s / cpu_s) - 2, MOST_AT_WORK), 1)
         self._patience_s = max(3 * wall_s / len(self._recent), PATIENCE_S)
         return reply.value
 

@@ -10,6 +10,8 @@ from hypothesis import strategies as st
 from backends.condor.expression import UNDEFINED, Evaluator
 from tests.backends.condor.recorded import replay
 
+pytestmark = pytest.mark.usefixtures("without_a_store")
+
 NODE = "Error from slot1_7@disk-himem.example.org: "
 SWEEP = "JobStatus == 5 && time() - EnteredCurrentStatus > 25"
 WALL, CPU, MEMORY = (f"271 job killed: {name}" for name in ("wall", "cput", "vmem"))

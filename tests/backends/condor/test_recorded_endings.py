@@ -4,6 +4,8 @@ import pytest
 
 from tests.backends.condor.recorded import CASES, replay
 
+pytestmark = pytest.mark.usefixtures("without_a_store")
+
 RESTARTS = "and ARC never restarts a job"
 LINES = {
     "admin-rm": r"-1 RemoveReason: node drained \(by user condor\)",

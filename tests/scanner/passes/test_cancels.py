@@ -10,6 +10,8 @@ from scanner.passes.survey import survey
 from scanner.site import Site
 from tests.scripted import Scripted
 
+pytestmark = pytest.mark.usefixtures("without_a_store")
+
 ID = "abcdefghi123"
 NOTE = "scan-scripted-job: Job 1 was still in the batch system after A-REX cancelled it"
 

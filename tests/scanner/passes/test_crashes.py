@@ -13,6 +13,8 @@ from backends.base import Cause, Ending
 from tests.scripted import EXITED, ScriptedSite
 from tests.waiting import wait_for
 
+pytestmark = pytest.mark.usefixtures("without_a_store")
+
 ID = "abcdefghi123"
 WRITES = ("open", "write", "ftruncate", "fdatasync", "rename", "unlink")
 # No times of its own, so that the wrapper's clock, two hours ahead, has to be corrected.

@@ -7,6 +7,8 @@ import pytest
 from backends.base import Cause, Ending, Evidence, EvidenceFile, NoRecord
 from tests.scripted import EXITED, Scripted
 
+pytestmark = pytest.mark.usefixtures("without_a_store")
+
 ID = "abcdefghi123"
 LOST = "-1 Job failed with unknown exit code"
 

@@ -3,6 +3,8 @@ import pytest
 from backends.base import BackendUnavailable, Cause, Ending, Limit, Listed, NoRecord, State
 from tests.scripted import EXITED, Scripted
 
+pytestmark = pytest.mark.usefixtures("without_a_store")
+
 ID = "abcdefghi123"
 TOO_LONG = "-1 Job was cancelled: it was held for too long; held: no such file"
 

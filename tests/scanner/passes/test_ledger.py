@@ -25,6 +25,8 @@ from scanner.passes.ledger import Key, Memo, Obstacle, Trouble, load_ledger, sav
 from scanner.site import Site
 from tests.scripted import EXITED
 
+pytestmark = pytest.mark.usefixtures("without_a_store")
+
 ID, OTHER = "abcdefghi123", "zyxwvutsr987"
 RELEASED = Path(__file__).parents[2] / "data/released/arcscan-scripted.json"
 TIMED_OUT = Ending(Cause.OVER_LIMIT, limit=Limit.WALL)

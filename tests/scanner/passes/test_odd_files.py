@@ -8,6 +8,8 @@ from backends.base import Cause, Ending
 from scanner.arc.files import EXCERPT_BYTES
 from tests.scripted import EXITED, ScriptedSite
 
+pytestmark = pytest.mark.usefixtures("without_a_store")
+
 ID = "abcdefghi123"
 FAILED = EXITED._replace(exit_code=5)
 

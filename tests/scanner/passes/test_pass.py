@@ -9,6 +9,8 @@ from scanner.cli.scan import scan
 from tests.scripted import EXITED, Scripted, ScriptedSite
 from tests.site import Site
 
+pytestmark = pytest.mark.usefixtures("without_a_store")
+
 ID, OTHER = "abcdefghi123", "zyxwvutsr987"
 RUNNING = Listed(State.RUNNING)
 

@@ -12,6 +12,8 @@ from backends.base import Cause, Ending, Evidence, EvidenceFile, Listed, NoRecor
 from tests.scanner.passes.conftest import HANG
 from tests.scripted import EXITED, Scripted
 
+pytestmark = pytest.mark.usefixtures("without_a_store")
+
 ID, OTHER = "abcdefghi123", "zyxwvutsr987"
 UNRECORDED = Ending(Cause.UNKNOWN, "Job died unexpectedly")
 SUCCESS = "UserTime=7s\nWallTime=9s\nexitcode=0\n"
