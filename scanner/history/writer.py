@@ -27,6 +27,8 @@ from scanner.site import Site
 
 # It writes this seldom, unless this many rows have come.
 _SPACING_S, _MOST_ROWS = 1.0, 5000
+# A trickle of results is written this seldom: a write costs more than finishing a job does.
+_TRICKLE_SPACING_S = 5.0
 _RETRY_S = 5.0
 _LOCK_WAIT_S = 60.0
 _LOOKUP_DEADLINE_S, _KEEP_NAMES_S = 2.0, 300.0
@@ -60,7 +62,7 @@ class Writer:
         """Until the recorder has gone and what it sent is stored."""
         for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
             signal.signal(number, signal.SIG_IGN)
-        write_at = 0.0
+        write_at = rows_due_at = 0.0
         while not self._inbox.has_ended:
             self._outbox.send(self._channel)
             is_full = len(self._rows) >= _MOST_ROWS
@@ -72,6 +74,10 @@ class Writer:
             if self._search and not is_full and len(self._failures) < _MOST_ROWS:
                 self._failures += self._search.advance()
             write_at = time.monotonic() + _SPACING_S
+            if self._rows:
+                if time.monotonic() < rows_due_at and not (is_full or self._last_pass):
+                    continue
+                rows_due_at = time.monotonic() + _TRICKLE_SPACING_S
             if not self._save() and self._inbox.wait_for_end(_RETRY_S):
                 break
         self._save()

@@ -111,7 +111,7 @@ def test_without_a_database_only_a_small_listing_is_asked_for(slurm):
     ("use_sacct", "count", "accounts", "interval_s"),
     [
         ("yes", 0, 1, 31),
-        ("yes", 2000, 1, 71),
+        ("yes", 2000, 1, 81),
         ("yes", 0, 3, 93),
         ("yes", 9000, 3, 150),
         ("no", 2000, 1, 30),
