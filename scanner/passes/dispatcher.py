@@ -88,7 +88,8 @@ class Dispatcher:
         if self._crowded_out and time.monotonic() > self._try_crowded_at:
             self._lines[Turn.LAST].extendleft(reversed(self._crowded_out))
             self._crowded_out, self._try_crowded_at = [], time.monotonic() + 1
-        while any(self._lines) and self.workers.have_room() and time.monotonic() < stop_at:
+        waiting = sum(map(len, self._lines))
+        while any(self._lines) and self.workers.have_room(waiting) and time.monotonic() < stop_at:
             self._start(next(filter(None, self._lines)).popleft())
         if any(self._lines):
             wait_s = min(wait_s, PATIENCE_S) if self.workers.are_busy else 0

@@ -24,6 +24,7 @@ MOST_AT_WORK = 32
 MOST_FOR_AN_OWNER, MOST_IN_A_ROOT, MOST_IN_ALL = 64, 96, 384
 # A call that takes this long, and three times as long as usual, no longer holds up the others.
 PATIENCE_S = 0.1
+_MANY_WAITING = 500
 _IDLE_FOR_S = 2.0
 _TIME_TO_DIE_S = 2.0
 
@@ -112,9 +113,11 @@ class Workers:
         """Fork the first worker while this process is still small."""
         self._idle.append(_Worker(self._serve))
 
-    def have_room(self) -> bool:
+    def have_room(self, waiting: int = 0) -> bool:
+        # In a mass ending, one more works while we are busy with another's reply.
+        width = min(self._width + (waiting > _MANY_WAITING), MOST_AT_WORK)
         recently = time.monotonic() - self._patience_s
-        return sum(call.started_at > recently for call in self._busy.values()) < self._width
+        return sum(call.started_at > recently for call in self._busy.values()) < width
 
     def are_full_for(self, job: Job) -> bool:
         at_work = [call.job for call in self._busy.values()]

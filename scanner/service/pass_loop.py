@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import ctypes
 import math
 import os
 import time
 from collections.abc import Iterable
+from contextlib import suppress
 from functools import partial
 from threading import Event
 
@@ -27,6 +29,13 @@ _ASKED_PASS_SPACING = 20
 _WAIT_PASS_SPACING_S = 10
 # A reload drops the endings that are queued, and after a mass ending their records may be gone.
 _MASS_ENDING = 500
+_C_LIBRARY = ctypes.CDLL(None)
+
+
+def _return_free_memory() -> None:
+    """glibc keeps what each thread has freed, which after a large pass is many megabytes."""
+    with suppress(AttributeError):
+        _C_LIBRARY.malloc_trim(0)
 
 
 class PassLoop:
@@ -61,6 +70,7 @@ class PassLoop:
                     self.next_site = site
                     return
                 self._full_pass()
+                _return_free_memory()
             self._woken.wait(min(self._next_pass_at() - time.monotonic(), TICK_S))
             self._woken.clear()
 

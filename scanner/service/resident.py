@@ -32,6 +32,8 @@ def serve(site: Site, daemon: bool, pidfile: str | None) -> int:
     for control in site.controls:
         control.status_names()
     _ = site.settings, site.default_memory_mb  # an error is shown before we detach
+    # The loop lets go of the interpreter at every call, and must not wait 5 ms to have it back.
+    sys.setswitchinterval(0.001)
     by_arex = started_by_arex()
     lifetime = Lifetime(ends_with_parent=by_arex and not daemon)
     with ExitStack() as stack:

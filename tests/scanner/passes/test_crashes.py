@@ -91,7 +91,7 @@ def test_the_next_pass_leaves_the_same_files(tmp_path, monkeypatch, fault, endin
 
 @pytest.mark.parametrize("fault", ["kill", "full disk"])
 def test_also_with_workers_side_by_side(tmp_path, monkeypatch, fault):
-    monkeypatch.setattr("scanner.passes.workers.Workers.have_room", lambda _: True)
+    monkeypatch.setattr("scanner.passes.workers.Workers.have_room", lambda *_: True)
 
     def three_jobs():
         site, _ = fresh_site(tmp_path / "site", monkeypatch, EXITED, True)
