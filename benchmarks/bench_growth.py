@@ -33,7 +33,7 @@ def rows():
         with Lab("growth-bench", system, "none") as lab:
             queued = _submit(lab, system, count)
             small = _wall_times(lab, system, queued)
-            large = _wall_times(lab, system, queued + _submit(lab, system, 9 * count))
+            large = _wall_times(lab, system, queued | _submit(lab, system, 9 * count))
         for name in small:
             yield Row(
                 f"{system}: `{name}`, {11 * count:,} jobs; ours at a tenth",
@@ -45,19 +45,22 @@ def rows():
 
 
 def _submit(lab, system, count):
+    """By batch id, the grid id. HTCondor's must be the name of the job's directory."""
     if system == "condor":
         jobs = CondorJobs(lab, f"submitted{count}").submit(["true"] * count, "hold = true")
-        return [job.cluster for job in jobs]
+        return {job.cluster: job.id for job in jobs}
     if system == "oar":
-        return sql(lab, HELD_OAR_JOBS % count).split()[:count]
-    loop = f"for _ in $(seq {count}); do {SUBMIT[system]}; done"
-    return lab.run("sh", "-ec", loop, user=JOB_USER, timeout=900).split()
+        batch_ids = sql(lab, HELD_OAR_JOBS % count).split()[:count]
+    else:
+        loop = f"for _ in $(seq {count}); do {SUBMIT[system]}; done"
+        batch_ids = lab.run("sh", "-ec", loop, user=JOB_USER, timeout=900).split()
+    return {batch_id: f"{batch_id:x>150}" for batch_id in batch_ids}
 
 
 def _wall_times(lab, system, queued):
     sites = [_empty_site(lab, system, root) for root in ROOTS]
-    for batch_id in queued:
-        last = sites[0].add(f"{batch_id:x>150}", batch_id, accepted_at=1)
+    for batch_id, grid_id in queued.items():
+        last = sites[0].add(grid_id, batch_id, accepted_at=1)
     gone = []
     for number in range(len(queued) // 10):
         site = sites[number % len(sites)]
@@ -81,7 +84,7 @@ def _wall_times(lab, system, queued):
     return {
         "scan --dry-run": timed("scan", "--dry-run", *everywhere),
         "scan --once": timed("scan", "--once", *everywhere, before=restore, after=check),
-        "explain": timed("explain", queued[-1]),
+        "explain": timed("explain", list(queued)[-1]),
         **{name: timed(name) for name in ("status", "metrics", "compare")},
         # These two exit with 1 for what they find: the lab has no A-REX.
         **{name: timed(name, statuses=(0, 1)) for name in ("nodes", "doctor")},
