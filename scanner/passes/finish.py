@@ -41,6 +41,9 @@ def finish(site: Site, attempt: Attempt) -> Finished | Locked | None:
             ErrorsFile(control.lrms, result.job, current.files).append(judgement.errors_block)
         current.files.check_mounted()
         put_whole(current.files.path("lrms_done"), judgement.verdict.line + "\n")
+    # Before the kick: A-REX fails a job if a file vanishes while it clears the directory.
+    if judgement.diag_was_returned:
+        session.remove_returned_diags(due.job)
     result = result._replace(judgement=judgement._replace(errors_block=[]))
     return Finished(result, kick(control.path, due.job.grid_id))
 

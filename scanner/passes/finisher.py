@@ -114,8 +114,6 @@ class Finisher:
             self._observers.tell(lambda observer: observer.finished(reply.result))
             self._note_kick(attempt.control_path, reply.kick_failure)
             line.tidied.add(job.grid_id)
-            if reply.result.judgement.diag_was_returned:
-                self._tidy(attempt)
 
     def _set_back(self, attempt: Attempt, obstacle: Obstacle) -> None:
         due, line = attempt.due, self._lines[attempt.control_path]

@@ -249,6 +249,17 @@ def test_a_failed_kick_is_logged_and_the_result_stays(site, capfd):
 
 
 class TestRaces:
+    def test_a_returned_diag_has_gone_before_arex_clears_the_directory(self, site, monkeypatch):
+        job, seen = site.ended(ID), site.root / "seen"
+        job.write(job.session / ".diag", "exitcode=0\n")
+
+        def kick(*_):
+            seen.write_text(str(os.listdir(job.session)))
+            return ""
+
+        monkeypatch.setattr("scanner.passes.finish.kick", kick)
+        assert (site.scan(), job.result, seen.read_text()) == (0, "0", "[]")
+
     @pytest.mark.parametrize("change", ["moved on", "rerun", "finished by another"])
     def test_a_job_that_changes_while_its_diag_is_written_gets_nothing_more(
         self, site, monkeypatch, change
