@@ -8,6 +8,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from backends.base import BackendUnavailable
+from backends.text import whole_number
 
 FINAL_STATES = ("Terminated", "Error")
 STARTED_STATES = ("toLaunch", "Launching", "Running", "Suspended", "Resuming")
@@ -213,7 +214,7 @@ def _number(value: object) -> int | None:
     """Perl writes a number as a string when it was last used as one."""
     if isinstance(value, int):
         return value
-    return int(value) if isinstance(value, str) and value.isdecimal() and len(value) < 19 else None
+    return whole_number(value) if isinstance(value, str) else None
 
 
 def _array(value: object) -> list[Any]:

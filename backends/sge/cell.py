@@ -7,6 +7,7 @@ from collections.abc import Mapping
 
 from backends import process
 from backends.base import ConfigError
+from backends.text import whole_number
 
 # What A-REX fills in where arc.conf says nothing.
 _ARC_DEFAULTS = {"sge_root": "/gridware/sge", "sge_cell": "default"}
@@ -25,7 +26,7 @@ class Cell:
         self._env = {"SGE_ROOT": self.root, "SGE_CELL": self.name}
         for key in "sge_qmaster_port", "sge_execd_port":
             if port := chosen(key):
-                if not (port.isascii() and port.isdigit() and 0 < int(port[:6]) < 65536):
+                if not 0 < (whole_number(port) or 0) < 65536:
                     raise ConfigError(f"{key}: {port[:60]!r} is not a port number")
                 self._env[key.upper()] = port
 

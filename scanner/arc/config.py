@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from backends import process
 from backends.base import BackendUnavailable, ConfigError
+from backends.text import whole_number
 from scanner.arc.environment import arc_prefix
 
 DEFAULT_PATH = "/etc/arc.conf"
@@ -65,7 +66,7 @@ class ArcConfig(NamedTuple):
     def default_memory_mb(self) -> Mapping[str, int]:
         """By queue, and under "" for the others. 0 is none: ARC ignores what is not a number."""
         return {
-            block.partition(":")[2]: int(text) if re.fullmatch("[0-9]{1,15}", text) else 0
+            block.partition(":")[2]: whole_number(text, 15) or 0
             for block in self.blocks
             if (block == "lrms" or block.startswith("queue:"))
             and (text := self._value(block, "defaultmemory"))

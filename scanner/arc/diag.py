@@ -7,7 +7,7 @@ import re
 import time
 
 from backends.base import Usage
-from backends.text import one_line
+from backends.text import one_line, whole_number
 from scanner.arc.times import format_time, parse_time
 from scanner.verdict import Verdict, Wrapper
 
@@ -56,7 +56,6 @@ def parse_diag(text: str, written_at: float) -> Wrapper:
             # The wrapper's cgroup accounting writes these two in milliseconds, with no unit.
             in_ms = spelling in ("usertime", "kerneltime") and not figure[2]
             figures[key] = float(figure[1]) / (1000 if in_ms else 1) or figures.get(key, 0)
-    code = values.get("exitcode", "")
     usage = _true_times(values, figures.get("walltime"), written_at)._replace(
         wall_s=figures.get("walltime"),
         user_cpu_s=figures.get("usertime"),
@@ -68,7 +67,7 @@ def parse_diag(text: str, written_at: float) -> Wrapper:
         cores=int(figures.get("processors", 0)) or None,
         hosts=tuple(one_line(host, 255) for host in hosts),
     )
-    exit_code = int(code) if code.isdecimal() and len(code) < 4 else None
+    exit_code = whole_number(values.get("exitcode", ""), 3)
     benchmark = values.get("benchmark", "")
     return Wrapper(exit_code, usage, benchmark, has_peak_virtual="maxtotalmemory" in figures)
 

@@ -6,6 +6,7 @@ import re
 from collections.abc import Mapping
 
 from backends.base import Limits
+from backends.text import whole_number
 from scanner.arc.control import JobFiles
 from scanner.arc.files import read_excerpt
 
@@ -50,5 +51,4 @@ def _unquote(value: str) -> str:
 
 
 def _count(grami: Mapping[str, str], key: str) -> int | None:
-    text = grami.get(key, "")
-    return int(text) or None if text.isdecimal() and len(text) < 16 else None
+    return whole_number(grami.get(key, ""), 15) or None

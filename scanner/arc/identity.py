@@ -6,7 +6,7 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from backends.text import one_line
+from backends.text import one_line, whole_number
 from scanner.arc.config import ArcConfig
 
 _LINE = re.compile(rb"\n(voms|auth|subject|queue|jobname|argscode)=([^\n]{1,2000})")
@@ -53,14 +53,13 @@ def parse_identity(local: bytes, defaults: Sequence[DefaultVo] = ()) -> Identity
     if defaults and not vo:
         groups = {"", *(_text(value) for key, value in lines if key == b"auth")}
         vo = next((each.vo for each in defaults if each.authgroup in groups), "")
-    code = last.get(b"argscode", b"")
     return Identity(
         vo=vo[:_MOST_VO_CHARACTERS],
         fqan=fqan,
         subject=_text(last.get(b"subject")),
         queue=_text(last.get(b"queue")),
         name=_text(last.get(b"jobname")),
-        success_code=int(code) if code.isdigit() and len(code) < 10 else 0,
+        success_code=whole_number(_text(last.get(b"argscode")), 9) or 0,
     )
 
 

@@ -28,10 +28,9 @@ def dry_run(site: Site) -> Report:
         except BackendUnavailable as error:
             log.say(f"cannot confirm the jobs whose cancellation was lost: {error}")
         for grid_id, result in sorted(foresee(site, found).items()):
-            batch_id, judgement = result.job.batch_id, result.judgement
-            line, diag = judgement.verdict.line, judgement.diag_block[1:-1]
+            batch_id, line, diag = result.job.batch_id, result.verdict.line, result.diag_block[1:-1]
             ids = {"control_dir": found.control.path, "grid_id": grid_id, "batch_id": batch_id}
-            notes = with_finding(judgement.finding, judgement.notes)
+            notes = with_finding(result.finding, result.notes)
             data.append({**ids, "lrms_done": line, "diag": diag, "notes": notes})
             details = [f"lrms_done: {line}", *(f"diag: {each}" for each in diag), *notes]
             shown.append("\n  ".join([f"{grid_id} ({batch_id})", *details]))

@@ -9,6 +9,7 @@ from backends.base import Cause, Ending, Limit, Limits, Usage
 from backends.text import one_line
 from scanner.arc.identity import DefaultVo, parse_identity
 from scanner.arc.outside_failures import OutsideFailure, Stage
+from scanner.arc.past_jobs import ResultLine
 
 if TYPE_CHECKING:
     from scanner.passes.judge import Result
@@ -80,7 +81,7 @@ class ResultRow(NamedTuple):
 
     @property
     def line(self) -> str:
-        return self.message if self.code is None else f"{self.code} {self.message}".rstrip()
+        return str(ResultLine(self.code, self.message))
 
     @property
     def dated_at(self) -> float:
@@ -106,13 +107,13 @@ class ResultRow(NamedTuple):
 def row_of(
     result: Result, written_at: float | None, default_vos: Sequence[DefaultVo] = ()
 ) -> ResultRow:
-    job, ending, judgement = result.job, result.ending, result.judgement
-    verdict, usage, limits = judgement.verdict, judgement.verdict.usage, judgement.verdict.limits
+    job, ending, verdict = result.job, result.ending, result.verdict
+    usage, limits = verdict.usage, verdict.limits
     recorded = ending.usage if ending else _NO_USAGE
     identity = parse_identity(result.local, default_vos)
     # The job can write any host into its diag, so the batch system's come first.
     hosts = recorded.hosts or usage.hosts
-    notes = [one_line(note) for note in judgement.notes]
+    notes = [one_line(note) for note in result.notes]
     return ResultRow(
         written_at=written_at,
         grid_id=one_line(job.grid_id),
@@ -123,7 +124,7 @@ def row_of(
         batch_words=_batch_words(ending) if ending else "",
         hold_reason=one_line(ending.hold_reason) if ending and ending.hold_reason else "",
         payload_code=verdict.payload_code,
-        finding=judgement.finding and one_line(judgement.finding),
+        finding=result.finding and one_line(result.finding),
         notes="\n".join(notes),
         hosts="\n".join([one_line(host, 100) for host in hosts[:_MOST_HOSTS]]),
         cores=usage.cores,

@@ -32,7 +32,7 @@ from scanner.metrics.job_counts import UntakenResults
 from scanner.metrics.monitor import Figures, Start
 from scanner.metrics.programs import command_line
 from scanner.passes.standings import ENDED
-from scanner.reports.daemons import is_resident, why_arex_is_deaf
+from scanner.reports.daemons import is_resident, why_arex_is_not_listening
 from scanner.settings import Address, Scheduled
 from scanner.site import Site
 
@@ -119,7 +119,7 @@ class Exporter:
         give_up_at = time.monotonic() + (_AREX_EXIT_S if self._start.by_arex else 0)
         while not is_resident(control):
             signal.alarm(_TIME_TO_STOP_S)
-            is_last = why_arex_is_deaf(control) or time.monotonic() >= give_up_at
+            is_last = why_arex_is_not_listening(control) or time.monotonic() >= give_up_at
             if not self._write_file() or is_last:
                 return
             time.sleep(0.5)

@@ -26,7 +26,7 @@ from scanner.history.totals import (
 from scanner.installer.state import InstallState, installed_state
 from scanner.passes.standings import STATES
 from scanner.reports.backlog import Blockage
-from scanner.reports.daemons import arex_patience_s, heartbeat_age_s, is_resident, why_arex_is_deaf
+from scanner.reports.daemons import arex_patience_s, heartbeat_age_s, is_resident, why_arex_is_not_listening
 from scanner.site import Site
 
 LISTEN, FILE = "metrics_listen", "metrics_file"
@@ -112,7 +112,7 @@ def site_figures(site: Site) -> Iterator[Gauge]:
     residents = [is_resident(control) for control in site.controls]
     if None not in residents:
         yield _one("resident", "Whether a resident scanner runs", all(residents))
-    failures = [why_arex_is_deaf(control) for control in site.controls]
+    failures = [why_arex_is_not_listening(control) for control in site.controls]
     if None not in failures:
         yield _one("arex_listening", "Whether A-REX can be told of a result", not any(failures))
     # Ages and not instants, so that a file that is no longer written cannot blame A-REX.

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from functools import cache
-from typing import NamedTuple
 
 from scanner.arc import session
 from scanner.arc.control import ControlDir
@@ -17,12 +16,7 @@ from scanner.passes.locks import Locks
 from scanner.site import Site
 
 
-class Finished(NamedTuple):
-    result: Result
-    kick_failure: str
-
-
-def finish(site: Site, attempt: Attempt) -> Finished | Locked | None:
+def finish(site: Site, attempt: Attempt) -> Result | Locked | None:
     """None if there is nothing to write. Every write can be repeated, and lrms_done comes last."""
     control, due = site.control_at(attempt.control_path), attempt.due
     locks = _locks_of(control)
@@ -36,16 +30,14 @@ def finish(site: Site, attempt: Attempt) -> Finished | Locked | None:
         # The session directory may have taken long enough for anything to happen.
         if not (current and result and control.awaiting_result(due.job)):
             return None
-        judgement = result.judgement
         with waits.needing("The errors file"):
-            ErrorsFile(control.lrms, result.job, current.files).append(judgement.errors_block)
+            ErrorsFile(control.lrms, result.job, current.files).append(result.errors_block)
         current.files.check_mounted()
-        put_whole(current.files.path("lrms_done"), judgement.verdict.line + "\n")
+        put_whole(current.files.path("lrms_done"), result.verdict.line + "\n")
     # Before the kick: A-REX fails a job if a file vanishes while it clears the directory.
-    if judgement.diag_was_returned:
+    if result.diag_was_returned:
         session.remove_returned_diags(due.job)
-    result = result._replace(judgement=judgement._replace(errors_block=[]))
-    return Finished(result, kick(control.path, due.job.grid_id))
+    return result._replace(errors_block=[], kick_failure=kick(control.path, due.job.grid_id))
 
 
 def remove_returned_diags(_site: Site, attempt: Attempt) -> None:

@@ -13,7 +13,8 @@ from scanner.arc.kick import kick
 from scanner.log import Log
 from scanner.passes.attempt import Attempt
 from scanner.passes.dispatcher import Dispatcher, Task, Turn
-from scanner.passes.finish import Finished, finish, remove_returned_diags
+from scanner.passes.finish import finish, remove_returned_diags
+from scanner.passes.judge import Result
 from scanner.passes.ledger import Obstacle, Trouble
 from scanner.passes.locks import Locks
 from scanner.passes.observer import Observers
@@ -106,12 +107,12 @@ class Finisher:
         else:
             line.failures.pop(job.grid_id, None)
         line.queued.discard(job.grid_id)
-        if isinstance(reply, Finished):
-            self._log.say(f"{job.grid_id} {job.batch_id} {reply.result.judgement.verdict.line}")
+        if isinstance(reply, Result):
+            self._log.say(f"{job.grid_id} {job.batch_id} {reply.verdict.line}")
             self._log.resolved(job.grid_id)
             if not attempt.avoid:
                 self._log.resolved(job.session_root, f"{job.session_root} is back")
-            self._observers.tell(lambda observer: observer.finished(reply.result))
+            self._observers.tell(lambda observer: observer.finished(reply))
             self._note_kick(attempt.control_path, reply.kick_failure)
             line.tidied.add(job.grid_id)
 

@@ -24,20 +24,19 @@ from scanner.verdict import Request, Verdict, decide
 _RECENTLY_S = 60
 
 
-class Judgement(NamedTuple):
+class Result(NamedTuple):
+    """A job's verdict, with all that is written and kept beside it."""
+
+    job: Job
+    local: bytes  # the job's .local
+    ending: Ending | None  # None if the batch system has no record
     verdict: Verdict
     finding: str  # why the payload failed, in its own words
     notes: list[str]
     diag_block: list[str]
     errors_block: list[str]
     diag_was_returned: bool
-
-
-class Result(NamedTuple):
-    job: Job
-    ending: Ending | None  # None if the batch system has no record
-    judgement: Judgement
-    local: bytes  # the job's .local
+    kick_failure: str = ""  # why A-REX was not told, once it has been written
 
 
 class _Logged(NamedTuple):
@@ -116,8 +115,9 @@ def judge(site: Site, due: Due, current: Current, waits: Waits, write: bool) -> 
             with_finding(finding, notes),
         )
     was_returned = any(file.written_at for file in inside)
-    judgement = Judgement(verdict, finding, notes, diag_block, errors_block, was_returned)
-    return Result(job, ending, judgement, current.local)
+    return Result(
+        job, current.local, ending, verdict, finding, notes, diag_block, errors_block, was_returned
+    )
 
 
 def _with_last_hold(

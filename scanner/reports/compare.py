@@ -124,7 +124,7 @@ class Totals:
         return {change: jobs[change] for change in order}
 
 
-class _Finished(NamedTuple):
+class _PastJob(NamedTuple):
     job: Job
     files: JobFiles
     line: ResultLine
@@ -145,14 +145,14 @@ class Comparer:
         if outage := found.outage or found.records_outage:
             raise BackendUnavailable(outage)
         for result in foresee(self._site, found).values():
-            side = _side(result.judgement.verdict, result.judgement.diag_block)
+            side = _side(result.verdict, result.diag_block)
             self._foreseen.setdefault(key_of(result.job), side)
 
     def new_comparisons(self) -> list[Comparison]:
         """For the jobs that the stock scanner has finished since the last call."""
         started_at = time.time()
-        finished: list[_Finished] = []
-        own: list[_Finished] = []
+        finished: list[_PastJob] = []
+        own: list[_PastJob] = []
         for each in self._finished():
             is_ours = past_jobs.our_remarks(each.files, self._control.lrms, each.job.batch_id)
             (own if is_ours else finished).append(each)
@@ -172,8 +172,8 @@ class Comparer:
             comparisons.append(Comparison(each.job, stock, ours, bool(foreseen), code))
         return comparisons
 
-    def _finished(self) -> Iterator[_Finished]:
-        untaken: dict[str, _Finished] = {}
+    def _finished(self) -> Iterator[_PastJob]:
+        untaken: dict[str, _PastJob] = {}
         for state_dir in ("processing", "finished"):
             since = self._since if state_dir == "finished" else 0
             for files in past_jobs.files_in(self._control, state_dir, since):
@@ -188,11 +188,11 @@ class Comparer:
                     job = job._replace(cancelling=past_jobs.was_cancelled(line))
                     moved = session.SessionFile(past_jobs.read(files, "diag"), at)
                     untaken.pop(job.grid_id, None)
-                    yield _Finished(job, files, line, moved)
+                    yield _PastJob(job, files, line, moved)
                 elif state in past_jobs.IN_BATCH_SYSTEM:
                     line = past_jobs.parse_line(past_jobs.read(files, "lrms_done"))
                     job = job._replace(cancelling=state == "CANCELING")
-                    untaken[job.grid_id] = _Finished(job, files, line, session.SessionFile("", at))
+                    untaken[job.grid_id] = _PastJob(job, files, line, session.SessionFile("", at))
         # A-REX is down or behind, so these diags are still beside the session directories.
         dues = [Due(each.job, None) for each in untaken.values()]
         diags = in_workers(self._site, self._control, _read_diag, dues)
@@ -201,7 +201,7 @@ class Comparer:
             if isinstance(diags[grid_id], session.SessionFile) and still_there:
                 yield each._replace(diag=diags[grid_id])
 
-    def _in_hindsight(self, finished: _Finished, standing: Listed | Ending | None) -> Side | None:
+    def _in_hindsight(self, finished: _PastJob, standing: Listed | Ending | None) -> Side | None:
         if isinstance(standing, Listed) and standing.state is not State.ENDING:
             return Side(ResultLine(None, f"none yet: the job is still {standing.state.value}"), {})
         if not isinstance(standing, Ending):

@@ -12,7 +12,7 @@ from scanner.history.store import Store
 from scanner.installer.state import InstallState, data_directory, installed_state, scanner_name
 from scanner.reports.backlog import UNTAKEN_S
 from scanner.reports.checks import FAILED, OK, Check, for_root
-from scanner.reports.daemons import arex_patience_s, heartbeat_age_s, resident_pid, why_arex_is_deaf
+from scanner.reports.daemons import arex_patience_s, heartbeat_age_s, resident_pid, why_arex_is_not_listening
 from scanner.site import Site
 
 # A pass in which every question runs into its deadline is shorter.
@@ -24,12 +24,12 @@ _USUAL_HANDOVER_S, _LONGEST_HANDOVER_S = 120, 3600
 def arex_check(site: Site, written_at: Collection[float]) -> Check:
     """`written_at` has an instant for each result that it has not taken."""
     control, patience_s, now = site.controls[0], arex_patience_s(site), time.time()
-    deaf, beat_s = why_arex_is_deaf(control), heartbeat_age_s(control)
+    refusal, beat_s = why_arex_is_not_listening(control), heartbeat_age_s(control)
     waited_s = max(now - min(written_at, default=now), 0)
     figures = {"untaken_results": len(written_at), "oldest_untaken_result_s": waited_s}
     figures.update({} if beat_s is None else {"heartbeat_age_s": beat_s})
-    if deaf:
-        detail = f"not listening ({deaf})"
+    if refusal:
+        detail = f"not listening ({refusal})"
         return Check("A-REX", FAILED, detail, "systemctl start arc-arex", figures=figures)
     signs = []
     if beat_s and beat_s > patience_s:
@@ -42,7 +42,7 @@ def arex_check(site: Site, written_at: Collection[float]) -> Check:
     if signs:
         fix = "Look in its log for the cause. Then: systemctl restart arc-arex"
         return Check("A-REX", FAILED, f"it hangs: {', and '.join(signs)}", fix, figures=figures)
-    if deaf is None:
+    if refusal is None:
         return for_root("A-REX")
     beat = "" if beat_s is None else f"; its heartbeat is {span(beat_s)} old"
     return Check("A-REX", OK, f"listens on {control.path}/gm.fifo{beat}", figures=figures)
@@ -67,7 +67,7 @@ def running_check(site: Site, store: Store, trusts_history: bool) -> Check:
         return Check("running", OK, detail, figures=figures)
     if installed_state(site.backend.name) is not InstallState.OURS:
         fix = "Install it. A-REX starts it when the stock scanner's pass ends."
-    elif why_arex_is_deaf(site.controls[0]):
+    elif why_arex_is_not_listening(site.controls[0]):
         fix = "Start A-REX, which starts it."
     elif _is_about_to_start(f"{data_directory()}/{scanner_name(site.backend.name)}", passed_at):
         return Check("running", OK, "about to start: A-REX first lets the scanner before it end")

@@ -8,10 +8,11 @@ import struct
 import time
 
 from backends.base import BackendUnavailable, ConfigError
+from backends.text import whole_number
 from scanner.arc.control import ControlDir
 from scanner.arc.files import open_regular
 from scanner.arc.kick import kick
-from scanner.passes.locks import Locks
+from scanner.passes.locks import lock_path
 from scanner.site import Site
 
 _FLOCK = struct.Struct("hhqqi4x")
@@ -30,7 +31,7 @@ def is_resident(control: ControlDir) -> bool | None:
 def resident_pid(control: ControlDir) -> int | None:
     """It is 0 or less for a scanner on another host, or in another container."""
     try:
-        with open_regular(Locks(control).path) as (descriptor, _):
+        with open_regular(lock_path(control)) as (descriptor, _):
             question = _FLOCK.pack(fcntl.F_WRLCK, os.SEEK_SET, 0, 1, 0)
             kind, *_range, pid = _FLOCK.unpack(fcntl.fcntl(descriptor, fcntl.F_GETLK, question))
     except FileNotFoundError:
@@ -38,7 +39,7 @@ def resident_pid(control: ControlDir) -> int | None:
     return None if kind == fcntl.F_UNLCK else int(pid)
 
 
-def why_arex_is_deaf(control: ControlDir) -> str | None:
+def why_arex_is_not_listening(control: ControlDir) -> str | None:
     """Nothing if it listens, and None if we may not try. One that hangs still listens."""
     fifo = f"{control.path}/gm.fifo"
     if os.path.exists(fifo) and not os.access(fifo, os.W_OK):
@@ -58,9 +59,8 @@ def arex_patience_s(site: Site) -> float:
 
     It does both at least once in every `wakeupperiod`, however idle it is.
     """
-    text = site.arc.arex.get("wakeupperiod", "")
-    is_number = text.isascii() and text.isdigit() and len(text) < 10
-    return 2 * (int(text) if is_number else _USUAL_WAKEUP_S) + _AREX_TURN_S
+    period_s = whole_number(site.arc.arex.get("wakeupperiod", ""), 9)
+    return 2 * (_USUAL_WAKEUP_S if period_s is None else period_s) + _AREX_TURN_S
 
 
 def why_records_are_away(site: Site) -> str:

@@ -23,7 +23,7 @@ _ABOVE_USUAL, _NEARLY_ALL = 0.3, 0.9
 _LEAST_IN_A_ROW, _IN_A_ROW_S = 10, 6 * _HOUR_S
 
 
-class _Ended(NamedTuple):
+class _CauseColumn(NamedTuple):
     cause: str
 
 
@@ -78,7 +78,7 @@ def failure_rates(store: Store) -> FailureRates:
 
 def _usual_share(store: Store, vo: str) -> float | None:
     week = Selection(time.time() - _USUAL_FROM_S, time.time() - _USUAL_UNTIL_S, vo=[vo])
-    latest = islice(store.select(_Ended, week, latest_first=True), _ENOUGH_FOR_USUAL)
+    latest = islice(store.select(_CauseColumn, week, latest_first=True), _ENOUGH_FOR_USUAL)
     causes = Counter(each.cause for each in latest if each.cause != Cause.CANCELLED.value)
     return _share(causes) if causes else None
 

@@ -44,7 +44,7 @@ _HOLDING_HOST = re.compile(r"\bslot\w*@(?:\S+@)?([\w.-]*\w)")
 _HELD_FOR_A_LIMIT = re.compile("exceed|limit", re.IGNORECASE)
 
 
-class Ended(NamedTuple):
+class HostRow(NamedTuple):
     """The columns of the store that say something about a host."""
 
     hosts: str
@@ -84,7 +84,7 @@ class Host(NamedTuple):
         return not self.episode and (self.node is None or self.node.usable)
 
 
-def fault_of(ended: Ended) -> str | None:
+def fault_of(ended: HostRow) -> str | None:
     """Its kind, "" if the host did its part, or None if the ending says nothing about the host."""
     is_quick = (ended.wall_s or 0) <= QUICK_S
     if ended.cause == EXIT_CODE and ended.finding:
@@ -106,9 +106,9 @@ class Hosts:
         self.farm = Farm()
         self._nodes, self._names = nodes, _Names(nodes)
         self._kinds: dict[str, Counter[str]] = defaultdict(Counter)
-        self._newest: dict[str, dict[str, Ended]] = defaultdict(dict)
+        self._newest: dict[str, dict[str, HostRow]] = defaultdict(dict)
 
-    def add(self, ended: Ended) -> None:
+    def add(self, ended: HostRow) -> None:
         self.endings += ended.cause != _HELD
         kind = fault_of(ended)
         if kind is None:
@@ -143,11 +143,11 @@ class Endings:
         self._last_rowid: int | None = None
         self._held: set[str] = set()
 
-    def new(self) -> Iterator[Ended]:
+    def new(self) -> Iterator[HostRow]:
         if self._last_rowid is None:
-            stored = self._store.select(Ended, Selection(self._since))
+            stored = self._store.select(HostRow, Selection(self._since))
         else:
-            stored = self._store.added_after(Ended, self._last_rowid)
+            stored = self._store.added_after(HostRow, self._last_rowid)
         for ended in merge(self._new_holds(), stored, key=attrgetter("dated_at")):
             if ended.cause != _HELD:
                 self._last_rowid = max(self._last_rowid or 0, ended.rowid)
@@ -157,7 +157,7 @@ class Endings:
                         continue
             yield ended
 
-    def _new_holds(self) -> list[Ended]:
+    def _new_holds(self) -> list[HostRow]:
         control, holds = self._site.controls[0], []
         to_wall_s, vos = time.time() - time.monotonic(), default_vos(self._site.arc)
         for key, memo in load_ledger(control).memos.items():
@@ -169,7 +169,7 @@ class Endings:
                         self._held.add(key.grid_id)
                         vo = parse_identity(current.local, vos).vo
                         holds.append(
-                            Ended(
+                            HostRow(
                                 host,
                                 _HELD,
                                 held_at,
@@ -181,7 +181,7 @@ class Endings:
         return sorted(holds, key=attrgetter("dated_at"))
 
 
-def _words(ended: Ended) -> str:
+def _words(ended: HostRow) -> str:
     return ended.finding or ended.message or ended.hold_reason
 
 
@@ -190,7 +190,7 @@ def _holding_host(hold_reason: str) -> str:
     return found[1] if found and not _HELD_FOR_A_LIMIT.search(hold_reason) else ""
 
 
-def _observation(host: str, ended: Ended, failed: bool) -> Observation:
+def _observation(host: str, ended: HostRow, failed: bool) -> Observation:
     by_signal = ended.cause == EXIT_CODE and ended.code in (128 + SIGKILL, 128 + SIGTERM)
     interrupted = failed and not ended.hold_reason and (ended.cause in _INTERRUPTIONS or by_signal)
     ran_s = ended.wall_s or (_ONE_EVENT_S if interrupted else 0)

@@ -30,6 +30,7 @@ from backends.oar.sources import (
     Schedule,
     Source,
 )
+from backends.text import whole_number
 
 _STATES_AT_ONCE = 10_000
 _RECORDS_AT_ONCE = 500
@@ -167,7 +168,7 @@ class Oarstat(Source):
 
     def _by_id(self, *words: str, deadline_s: float = QUERY_DEADLINE_S) -> dict[int, Any]:
         found = self._ask(*words, deadline_s=deadline_s)
-        if not all(key.isdecimal() and len(key) < 19 for key in found):
+        if None in map(whole_number, found):
             raise BackendUnavailable("oarstat's answer is not keyed by job id")
         return {int(key): value for key, value in found.items()}
 

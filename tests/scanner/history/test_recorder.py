@@ -15,24 +15,25 @@ from scanner.history import writer
 from scanner.history.recorder import Recorder
 from scanner.history.selection import Selection
 from scanner.history.totals import totals_by_vo
-from scanner.passes.judge import Judgement, Result
+from scanner.passes.judge import Result
 from scanner.passes.observer import PassSummary
 from scanner.site import Site
 from scanner.verdict import Request, Wrapper, decide
 from tests.scripted import EXITED
 from tests.waiting import wait_for
 
-JUDGED = Judgement(decide(Request(), EXITED, Wrapper()), "", [], [], [], False)
+VERDICT = decide(Request(), EXITED, Wrapper())
 
 
 def result(number, uid=0):
     job = Job(f"job{number:09}", str(number), uid, 0, "/session", 0)
-    return Result(job, EXITED, JUDGED, b"voms=/atlas\n")
+    return Result(job, b"voms=/atlas\n", EXITED, VERDICT, "", [], [], [], False)
 
 
 @pytest.fixture(autouse=True)
 def _hurried(monkeypatch):
     monkeypatch.setattr(writer, "_SPACING_S", 0.02)
+    monkeypatch.setattr(writer, "_TRICKLE_SPACING_S", 0.02)
     monkeypatch.setattr(writer, "_RETRY_S", 0.02)
     monkeypatch.setattr(recorder_module, "_RESTART_AFTER_S", 0)
 

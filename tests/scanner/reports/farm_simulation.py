@@ -6,7 +6,7 @@
 import random
 from typing import NamedTuple
 
-from scanner.reports.nodes import Ended, Hosts
+from scanner.reports.nodes import HostRow, Hosts
 
 HOSTS, ENDINGS_A_DAY = 1000, 50_000
 RATES = {"alice": 0.02, "atlas": 0.05, "belle": 0.1, "cms": 0.2, "dune": 0.3}
@@ -32,17 +32,17 @@ def simulate(seed, days):
             guilty.add(host)
         elif chance.random() < 10 / ENDINGS_A_DAY:
             for _ in range(32):
-                hosts.add(Ended(host, "node_failure", now, chance.uniform(1, 1200), vo))
+                hosts.add(HostRow(host, "node_failure", now, chance.uniform(1, 1200), vo))
         elif chance.random() < 1 / ENDINGS_A_DAY:
             broken_vo, broken_until = vo, now + 7200
         fails = chance.random() < RATES[vo] or (vo == broken_vo and now < broken_until)
         wall_s = chance.uniform(5, 300) if fails else chance.uniform(300, 7200)
-        hosts.add(Ended(host, "exit_code" if fails else "success", now, wall_s, vo))
+        hosts.add(HostRow(host, "exit_code" if fails else "success", now, wall_s, vo))
         # A black hole always has a free slot, so it gets a job a minute. One in fifty gets through.
         for hole in [each for each in holes if chance.random() < step_s / 60]:
             lost = chance.random() < 0.98
             holes[hole] += lost
-            hosts.add(Ended(hole, "exit_code" if lost else "success", now, 20, chance.choice(vos)))
+            hosts.add(HostRow(hole, "exit_code" if lost else "success", now, 20, chance.choice(vos)))
             if hole in hosts.farm.black_holes(now) or holes[hole] >= 100:
                 lost_until_named.append(holes.pop(hole))
         if number % 10 == 0:

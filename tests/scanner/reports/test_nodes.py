@@ -4,7 +4,7 @@ import pytest
 
 from backends import registry
 from backends.base import Cause, Ending, Limit, Listed, Node, State, Usage
-from scanner.reports.nodes import Ended, Hosts
+from scanner.reports.nodes import HostRow, Hosts
 from tests.scripted import Scripted
 
 UP = Node(True, "idle")
@@ -13,8 +13,8 @@ UP = Node(True, "idle")
 def host_after(*causes, **more):
     """Beside a host on which the VO's jobs succeed. Its own jobs end one after the other."""
     hosts = Hosts({"wn1.example.org": UP})
-    endings = [Ended("good", "success", 0)] * 20 + [
-        Ended("wn1", each, 0, **more) for each in causes
+    endings = [HostRow("good", "success", 0)] * 20 + [
+        HostRow("wn1", each, 0, **more) for each in causes
     ]
     for number, ended in enumerate(endings):
         hosts.add(ended._replace(dated_at=number * (ended.wall_s or 60) + number))
@@ -56,7 +56,7 @@ def test_only_a_hold_by_the_host_at_start_up_counts(cause, reason, failed):
 
 def test_hosts_of_two_domains_are_not_mixed_up():
     hosts = Hosts({"wn1.a.org": UP})
-    hosts.add(Ended("wn1.b.org", "killed", 0))
+    hosts.add(HostRow("wn1.b.org", "killed", 0))
     assert {each.name: each.failed for each in hosts.assessed(0)} == {
         "wn1.a.org": 0,
         "wn1.b.org": 1,
