@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import os
 import re
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Mapping
 from typing import Any, NamedTuple
 
 from backends import registry
@@ -47,8 +47,8 @@ class Settings(NamedTuple):
     metrics_file: str = ""
     on_black_hole: tuple[str, ...] = ()
     black_holes_per_day: int = 3
-    # (NAME_KEY, value) for each line of a section that is named after a backend.
-    backend_options: tuple[tuple[str, str], ...] = ()
+    # By NAME_KEY, each line of a section that is named after a backend.
+    backend_options: Mapping[str, str] = {}
     schedule: tuple[Scheduled, ...] = ()
     # What is wrong with each monitoring line that was left out. None may stop the scanner.
     skipped: tuple[str, ...] = ()
@@ -123,7 +123,7 @@ def read_settings(path: str | None) -> Settings:
 
 def parse_settings(text: str, path: str) -> Settings:
     values: dict[str, Any] = {}
-    backend_options, schedule, skipped = [], [], []
+    backend_options, schedule, skipped = {}, [], []
     section, seen = "scanner", set[tuple[str, str]]()
     for number, raw in enumerate(text.split("\n"), 1):
         place = f"{path}, line {number}"
@@ -147,7 +147,7 @@ def parse_settings(text: str, path: str) -> Settings:
                     values[key] = _SCANNER_KEYS[key](value)
             else:
                 _check_known("setting", key, registry.backend_class(section).settings)
-                backend_options.append((f"{section}_{key}", value))
+                backend_options[f"{section}_{key}"] = value
         except ConfigError as error:
             if line.startswith("[") and _nearest(section, _SECTIONS) == "schedule":
                 section = "schedule"
@@ -157,7 +157,7 @@ def parse_settings(text: str, path: str) -> Settings:
             skipped.append(f"{place}: {error}")
     return Settings(
         **values,
-        backend_options=tuple(backend_options),
+        backend_options=backend_options,
         schedule=tuple(schedule),
         skipped=tuple(skipped),
     )

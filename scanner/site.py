@@ -51,7 +51,7 @@ class Site:
         adopt_site_environment()
         without_arc = self.config_path == DEFAULT_PATH and not os.path.lexists(DEFAULT_PATH)
         lrms = {} if without_arc else self.arc.lrms
-        given = [*lrms.items(), *self.settings.backend_options]
+        given = [*lrms.items(), *self.settings.backend_options.items()]
         return {key: value for key, value in given if value}
 
     @cached_property

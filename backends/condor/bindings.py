@@ -26,13 +26,17 @@ def load_bindings(options: Mapping[str, str]) -> Any:
     return htcondor2
 
 
-def local_schedd(htcondor: Any) -> tuple[Any, str]:
-    """The schedd that ARC submits to, and its name. A handle goes stale when it restarts."""
+def local_schedd(htcondor: Any) -> Any:
+    return htcondor.Schedd(locate_schedd(htcondor))
+
+
+def locate_schedd(htcondor: Any) -> Any:
+    """The ad of the schedd that ARC submits to. It goes stale when that restarts."""
     if htcondor.param.get("SCHEDD_HOST"):  # which only the collector can locate
         prepare_for_own_collector(htcondor)
     location = htcondor.Collector().locate(htcondor.DaemonType.Schedd)
     _authenticate_like(htcondor, location["CondorVersion"])
-    return htcondor.Schedd(location), str(location.get("Name"))
+    return location
 
 
 def prepare_for_own_collector(htcondor: Any) -> None:

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 from backends.accounts import uid_of
 from backends.base import BackendUnavailable, Description, Job, Node
 from backends.chunks import chunks
-from backends.condor.bindings import load_bindings, local_schedd, prepare_for_own_collector
+from backends.condor.bindings import load_bindings, local_schedd, locate_schedd, prepare_for_own_collector
 from backends.condor.ending import COMPLETED, HELD, REMOVED
 
 _JOBS_IN_A_CONSTRAINT = 500
@@ -71,8 +71,9 @@ def read_queue(
     htcondor = load_bindings(options)
     paths = read_paths(options)
     try:
-        schedd, name = local_schedd(htcondor)
-        return _ask(schedd, jobs, clusters, Queue(paths, schedd_name=name), others)
+        location = locate_schedd(htcondor)
+        answer = Queue(paths, schedd_name=str(location.get("Name")))
+        return _ask(htcondor.Schedd(location), jobs, clusters, answer, others)
     except htcondor.HTCondorException as error:
         return Queue(paths, " ".join(str(error).split()) or "the query failed")
 
@@ -82,7 +83,7 @@ def read_history(
 ) -> list[str] | None:
     """The final ads of these clusters, newest first, or None if the schedd keeps no history."""
     htcondor = load_bindings(options)
-    schedd, _ = local_schedd(htcondor)
+    schedd = local_schedd(htcondor)
     # An ad that was left in the queue is written long after its time.
     older = f"JobFinishedHookDone < {int(not_before)} && LeaveJobInQueue =?= false"
     try:
@@ -97,7 +98,7 @@ def read_history(
 def remove_held(options: Mapping[str, str], jobs: Sequence[Job], held_for_s: float) -> set[str]:
     """The grid ids of those that were removed."""
     htcondor = load_bindings(options)
-    schedd, _ = local_schedd(htcondor)
+    schedd = local_schedd(htcondor)
     overdue = f"JobStatus == {HELD} && time() - EnteredCurrentStatus >= {int(held_for_s)}"
     places = _places(schedd, overdue)
     ours = {
@@ -116,7 +117,7 @@ def remove_held(options: Mapping[str, str], jobs: Sequence[Job], held_for_s: flo
 
 
 def describe_jobs(options: Mapping[str, str], clusters: Collection[int]) -> dict[str, Description]:
-    schedd, _ = local_schedd(load_bindings(options))
+    schedd = local_schedd(load_bindings(options))
     wanted = ["ClusterId", "Owner", "RemoteHost", "JobCurrentStartDate", *_PLACES]
     found, uids = {}, cache(uid_of)
     for chunk in chunks(sorted(clusters), _MOST_PLACES):
@@ -137,7 +138,7 @@ def describe_jobs(options: Mapping[str, str], clusters: Collection[int]) -> dict
 
 def cancel(options: Mapping[str, str], clusters: Collection[int]) -> None:
     htcondor = load_bindings(options)
-    schedd, _ = local_schedd(htcondor)
+    schedd = local_schedd(htcondor)
     for chunk in chunks(sorted(clusters), _JOBS_IN_A_CONSTRAINT):
         which = f"{_IS_LIVE} && {_any_of(chunk)}"
         schedd.act(htcondor.JobAction.Remove, which, "the scanner repeated A-REX's cancellation")

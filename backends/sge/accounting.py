@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import time
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from backends import process
 from backends.accounts import uid_of
@@ -17,6 +18,11 @@ from backends.sge.search import Search
 _POLL_EVERY_S = 2.0
 _POLL_DEADLINE_S = 1.0
 _POLL_AGAIN_AFTER_HANG_S = 60.0
+
+
+class _Reading(NamedTuple):
+    file: str | None  # as accounting_file.read() returns it
+    found: dict[str, Record | Provisional]
 
 
 class Accounting:
@@ -35,7 +41,7 @@ class Accounting:
         self._is_kept = setting.lower() != "none"
         # Once there has been a source, to be without one is an outage and not the site's way.
         self._has_answered = False
-        self._sizes: list[tuple[int, int]] | None = None
+        self._sizes: dict[int, int] | None = None
         self._poll_at = self._hung_until = -math.inf
 
     def newest_records(self, jobs: Sequence[Job]) -> dict[str, Record | Provisional] | None:
@@ -57,7 +63,7 @@ class Accounting:
     def source(self) -> str:
         from backends.sge import qacct
 
-        file, _ = self._read_files([])
+        file = self._read_files([]).file
         if file:
             return file
         if self._is_kept and qacct.is_usable(self._cell):
@@ -80,15 +86,13 @@ class Accounting:
         before, self._sizes = self._sizes, sizes
         return bool(sizes) and sizes != before
 
-    def _read_files(
-        self, jobs: Sequence[Job]
-    ) -> tuple[str | None, dict[str, Record | Provisional]]:
-        def read() -> tuple[str | None, dict[str, Record | Provisional]]:
+    def _read_files(self, jobs: Sequence[Job]) -> _Reading:
+        def read() -> _Reading:
             search = Search(jobs)
-            return accounting_file.read(self.paths, search), search.found
+            return _Reading(accounting_file.read(self.paths, search), search.found)
 
-        file, found = process.call("the accounting file", read) if self.paths else (None, {})
+        reading = process.call("the accounting file", read) if self.paths else _Reading(None, {})
         # What the child looked up has gone with it. This way the next child inherits the answers.
-        for owner in {each.owner for each in found.values() if isinstance(each, Record)}:
+        for owner in {each.owner for each in reading.found.values() if isinstance(each, Record)}:
             uid_of(owner)
-        return file, found
+        return reading

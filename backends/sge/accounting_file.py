@@ -61,13 +61,13 @@ def read(paths: Sequence[str], search: Search) -> str | None:
     return first
 
 
-def sizes(paths: Sequence[str]) -> list[tuple[int, int]]:
-    """(inode, size) of those that can be read. An open makes NFS ask the server; stat does not."""
-    found = []
+def sizes(paths: Sequence[str]) -> dict[int, int]:
+    """By inode, of those that can be read. An open makes NFS ask the server; stat does not."""
+    found = {}
     for path in paths:
         with suppress(OSError), open(path, "rb", buffering=0) as file:
             status = os.fstat(file.fileno())
-            found.append((status.st_ino, status.st_size))
+            found[status.st_ino] = status.st_size
     return found
 
 

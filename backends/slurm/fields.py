@@ -3,11 +3,17 @@
 from __future__ import annotations
 
 import re
+from typing import NamedTuple
 
 from backends.text import whole_number
 
 MOST_HOSTS = 100_000
 _UNIT_KB = {"": 1 / 1024, "K": 1, "M": 1 << 10, "G": 1 << 20, "T": 1 << 30, "P": 1 << 40}
+
+
+class ExitStatus(NamedTuple):
+    code: int | None
+    signal: int | None
 
 
 def number(text: str) -> int | None:
@@ -34,13 +40,13 @@ def resource(resources: str, name: str) -> str:
     return f",{resources}".partition(f",{name}=")[2].partition(",")[0]
 
 
-def code_and_signal(text: str) -> tuple[int | None, int | None]:
+def code_and_signal(text: str) -> ExitStatus:
     """From `CODE:SIGNAL`, or from the raw wait status that older releases of squeue print."""
     first, colon, second = text.partition(":")
     code, signal = number(first), number(second)
     if code is not None and not colon:
         code, signal = code >> 8 & 0xFF, code & 0x7F
-    return (None, signal) if signal else (code, None)
+    return ExitStatus(None, signal) if signal else ExitStatus(code, None)
 
 
 def hosts(node_list: str) -> tuple[str, ...]:

@@ -55,7 +55,7 @@ def is_final(row: Row) -> bool:
 
 def has_exit_code(row: Row) -> bool:
     """Whether the script exited by itself, with a code that fits the state."""
-    code, _ = fields.code_and_signal(row.exit_status)
+    code = fields.code_and_signal(row.exit_status).code
     return code is not None and (code == 0) == (row.state == "COMPLETED")
 
 
@@ -113,7 +113,7 @@ def _wrapper_decides(record: Record, in_queue: Row | None) -> WrapperDecides:
         ran_to_its_end = step.state == "COMPLETED" and code == 0
     else:
         # The controller has the script's status, unless it lost the node or the job.
-        code, _ = fields.code_and_signal((in_queue or job).exit_status)
+        code = fields.code_and_signal((in_queue or job).exit_status).code
         ran_to_its_end = job.state_name == "TIMEOUT" and code == 0
     return WrapperDecides.ON_SUCCESS if ran_to_its_end else WrapperDecides.NEVER
 

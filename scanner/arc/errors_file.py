@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from backends.base import Job
 from backends.text import one_line, printable
@@ -26,6 +27,11 @@ _LOOKS_OFFICIAL = re.compile(rf"\n(?={_OFFICIAL})")
 _LOOKS_OFFICIAL_OR_RECORDED = re.compile(rf"\n(?={_OFFICIAL}|\w+ = )")
 
 
+class Quotation(NamedTuple):
+    title: str
+    text: str
+
+
 class ErrorsFile:
     """Nothing in a block depends on when it is written, so a second try gives the same text."""
 
@@ -37,11 +43,11 @@ class ErrorsFile:
         self,
         verdict: Verdict,
         output: str,
-        logs: Sequence[tuple[str, str]],
-        record: tuple[str, str],
+        logs: Sequence[Quotation],
+        record: Quotation,
         notes: Sequence[str],
     ) -> list[str]:
-        """`logs` and `record` are (title, text). The markers are the stock scanners'."""
+        """The markers are the stock scanners'."""
         name = self._lrms[0].upper() + self._lrms[1:]
         lines = [
             f"--------- Contents of output stream forwarded by {name} ------------",

@@ -27,8 +27,8 @@ def every_parser() -> dict[str, ArgumentParser]:
     """By the word that follows `arcscan`. It imports every command, which main never needs."""
     parsers = {"scan": scan.argument_parser("arcscan scan")}
     for name in main.COMMANDS:
-        program, command, _ = main.find_command([name])
-        parsers[name] = main.command_parser(program, command)
+        found = main.find_command([name])
+        parsers[name] = main.command_parser(found.program, found.command)
     groups = {**registry.installed("arcscan.commands"), **registry.COMMAND_GROUPS}
     for group, target in groups.items():
         commands = main.offered(registry.load(target))

@@ -18,7 +18,7 @@ from backends.commands import Command, Context, Report, Table
 from backends.fork.backend import ForkBackend
 from scanner.arc.times import format_time
 from scanner.cli.context import SiteContext
-from scanner.cli.main import command_parser, find_command
+from scanner.cli.main import find_command
 from scanner.log import Log
 from scanner.service.scanner import scan_once
 
@@ -141,9 +141,9 @@ def _stop(process: subprocess.Popen[bytes]) -> None:
 
 
 def _answer(site: SiteContext, words: list[str]) -> Iterator[Table | str]:
-    program, command, rest = find_command(words)
+    found = find_command(words)
     yield f"$ arcscan {' '.join(words)}"
-    for report in command.run(command_parser(program, command).parse_args(rest), site):
+    for report in found.command.run(found.parse(), site):
         yield from report.shown if isinstance(report, Report) else ()
 
 

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import os
 import sys
-from argparse import ArgumentParser
+from argparse import ArgumentParser, Namespace
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 from backends import registry
 from backends.commands import Command
@@ -47,30 +48,38 @@ KESTREL_NAMES = {
 }
 
 
+class Invocation(NamedTuple):
+    program: str  # the command's full name
+    command: Command
+    words: Sequence[str]  # those that are left for it
+
+    def parse(self, parser_class: type[ArgumentParser] = ArgumentParser) -> Namespace:
+        return command_parser(self.program, self.command, parser_class).parse_args(self.words)
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
     if words[:1] == ["scan"]:
         from scanner.cli.scan import scan
 
         return scan(None, words[1:])
-    return exit_status("arcscan", lambda: _run(*find_command(words)))
+    return exit_status("arcscan", lambda: _run(find_command(words)))
 
 
 def kestrel() -> int:
     """The glideinWMS diagnostics under the names that factory operators know."""
     program = os.path.basename(sys.argv[0])
-    _, command, _ = find_command(["glidein", KESTREL_NAMES[program]])
-    return exit_status(program, lambda: _run(program, command, sys.argv[1:]))
+    found = find_command(["glidein", KESTREL_NAMES[program], *sys.argv[1:]])
+    return exit_status(program, lambda: _run(found._replace(program=program)))
 
 
 def find_command(
     words: Sequence[str], parser_class: type[ArgumentParser] = ArgumentParser
-) -> tuple[str, Command, Sequence[str]]:
-    """The command's full name, the command, and the words that are left for it."""
+) -> Invocation:
     name = words[0] if words else ""
     if name in COMMANDS:
-        module = name.replace("-", "_")
-        return f"arcscan {name}", registry.load(f"scanner.cli.{module}:COMMAND"), words[1:]
+        command = registry.load(f"scanner.cli.{name.replace('-', '_')}:COMMAND")
+        return Invocation(f"arcscan {name}", command, words[1:])
     groups = registry.COMMAND_GROUPS
     if name not in groups and not name.startswith("-"):
         groups = registry.installed("arcscan.commands")
@@ -82,7 +91,7 @@ def find_command(
         choices = {each: command.summary for each, command in offered(commands).items()}
         parser = parser_class(prog=f"arcscan {name}", description=group_description(name))
         _explain_choices(parser, choices, words[1:])
-    return f"arcscan {name} {words[1]}", commands[words[1]], words[2:]
+    return Invocation(f"arcscan {name} {words[1]}", commands[words[1]], words[2:])
 
 
 def group_description(name: str) -> str:
@@ -107,17 +116,17 @@ def command_parser(
     return parser
 
 
-def _run(program: str, command: Command, words: Sequence[str]) -> int:
+def _run(found: Invocation) -> int:
     try:
-        args = command_parser(program, command).parse_args(words)
+        args = found.parse()
     except SystemExit:
-        if "--nagios" in words:
+        if "--nagios" in found.words:
             return 3  # UNKNOWN: to a monitoring system, argparse's 2 is a CE that has failed
         raise
     from scanner.cli.context import SiteContext
     from scanner.cli.render import show
 
-    return show(command.run(args, SiteContext(args.config, args.settings)), args.form)
+    return show(found.command.run(args, SiteContext(args.config, args.settings)), args.form)
 
 
 def _explain_choices(

@@ -11,10 +11,10 @@ from collections.abc import Sequence
 from typing import Any, NoReturn
 
 from backends.base import ConfigError
-from backends.commands import Command, Report
+from backends.commands import Report
 from scanner.cli.common import exit_status
 from scanner.cli.context import SiteContext
-from scanner.cli.main import command_parser, find_command
+from scanner.cli.main import find_command
 
 MOST_SERIES = 50_000
 
@@ -27,18 +27,18 @@ class _RaisingParser(ArgumentParser):
         raise ConfigError("help cannot be scheduled")
 
 
-def parse_scheduled(words: Sequence[str]) -> tuple[Command, Namespace]:
+def parse_scheduled(words: Sequence[str]) -> Namespace:
     """Raises ConfigError unless the words are a command that gives figures and ends."""
     if any(word.startswith("-") or word == "scan" for word in words[:1]):
         raise ConfigError(f"`arcscan {words[0]}` gives no figures, so it cannot be scheduled")
-    program, command, rest = find_command(words, _RaisingParser)
-    if not command.has_gauges:
-        raise ConfigError(f"`{program}` gives no figures, so it cannot be scheduled")
-    args = command_parser(program, command, _RaisingParser).parse_args(rest)
+    found = find_command(words, _RaisingParser)
+    if not found.command.has_gauges:
+        raise ConfigError(f"`{found.program}` gives no figures, so it cannot be scheduled")
+    args = found.parse(_RaisingParser)
     if getattr(args, "interval", None):
         raise ConfigError("--interval cannot be scheduled: the line's time repeats the command")
     args.form = "prometheus"
-    return command, args
+    return args
 
 
 def main() -> int:
@@ -52,7 +52,7 @@ def main() -> int:
 
 
 def _run(config: str, settings: str, words: Sequence[str]) -> int:
-    command, args = parse_scheduled(words)
+    args, command = parse_scheduled(words), find_command(words).command
     context = SiteContext(args.config or config, args.settings or settings)
     reports = [each for each in command.run(args, context) if isinstance(each, Report)]
     gauges = [gauge for report in reports for gauge in report.gauges]

@@ -10,6 +10,7 @@ import os
 from collections.abc import Iterator, Mapping
 from fnmatch import fnmatch
 from functools import partial
+from typing import NamedTuple
 
 from backends.base import ConfigError
 from scanner.installer import dpkg, systemd
@@ -18,6 +19,12 @@ from scanner.installer.state import OUR_DIRECTORY, STOCK_SUFFIX, is_our_scanner
 
 _DRAFT = ".draft"
 _SCANNERS = "scan-*-job"
+
+
+class _Paths(NamedTuple):
+    path: str  # which ARC uses
+    ours: str
+    stock: str
 
 
 class DataDirectory:
@@ -100,5 +107,6 @@ class DataDirectory:
         path = f"{self.path}/{name}"
         return found_at(path) == Link(f"{OUR_DIRECTORY}/{name}") or is_our_scanner(path)
 
-    def _paths(self, name: str) -> tuple[str, str, str]:
-        return f"{self.path}/{name}", f"{self._ours}/{name}", f"{self.path}/{name}{STOCK_SUFFIX}"
+    def _paths(self, name: str) -> _Paths:
+        path = f"{self.path}/{name}"
+        return _Paths(path, f"{self._ours}/{name}", path + STOCK_SUFFIX)

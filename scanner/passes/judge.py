@@ -10,7 +10,7 @@ from typing import NamedTuple
 from backends.base import Backend, Cause, Ending, Evidence, EvidenceFile, Job
 from scanner.arc import diag, session
 from scanner.arc.control import Current
-from scanner.arc.errors_file import ErrorsFile, with_finding
+from scanner.arc.errors_file import ErrorsFile, Quotation, with_finding
 from scanner.arc.files import read_excerpt
 from scanner.arc.grami import read_grami, requested_cores, requested_limits
 from scanner.arc.session import SessionFile
@@ -110,8 +110,8 @@ def judge(site: Site, due: Due, current: Current, waits: Waits, write: bool) -> 
         errors_block = ErrorsFile(backend.name, job, files).result_block(
             verdict,
             "".join(comment.text for comment in comments),
-            [(log.title, log.text) for log in logs if log.title],
-            (backend.record_title, ending.record if ending else ""),
+            [Quotation(log.title, log.text) for log in logs if log.title],
+            Quotation(backend.record_title, ending.record if ending else ""),
             with_finding(finding, notes),
         )
     was_returned = any(file.written_at for file in inside)

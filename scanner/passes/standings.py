@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from enum import Enum
 from typing import NamedTuple, TypeVar, Union
 
@@ -111,10 +111,13 @@ class Survey(NamedTuple):
         every = {**tried, **queued, **self.unreadable}
         return {grid_id: each for grid_id, each in every.items() if each and each.is_fault}
 
-    def held(self) -> Iterator[tuple[Job, str]]:
-        for grid_id, entry in self.listing.items():
-            if isinstance(entry, Listed) and entry.state is State.HELD and grid_id in self.jobs:
-                yield self.jobs[grid_id], entry.reason
+    def held(self) -> dict[Job, str]:
+        """Each job's reason."""
+        return {
+            self.jobs[grid_id]: entry.reason
+            for grid_id, entry in self.listing.items()
+            if isinstance(entry, Listed) and entry.state is State.HELD and grid_id in self.jobs
+        }
 
     def listed_counts(self) -> dict[Listed, int]:
         entries = map(self.listing.get, self.jobs)

@@ -34,7 +34,7 @@ def skipped_lines(settings: Settings, check_command: CheckCommand) -> Iterator[s
 
 
 def _refused_by_backends(settings: Settings) -> Iterator[str]:
-    options = {key: value for key, value in settings.backend_options if value}
+    options = {key: value for key, value in settings.backend_options.items() if value}
     for name in {**registry.BACKENDS, **registry.installed("arcscan.backends")}:
         if any(key.startswith(f"{name}_") for key in options):
             try:

@@ -105,7 +105,7 @@ def _lost_cancels(found: Survey) -> Iterator[Concern]:
 
 
 def _held(found: Survey) -> Iterator[Concern]:
-    held = [job.grid_id for job, _ in found.held()]
+    held = [job.grid_id for job in found.held()]
     if len(held) >= _LEAST_HELD and len(held) > _HELD_SHARE * len(found.jobs):
         fix = "Mend the commonest reason in `arcscan status`, then release or remove them."
         yield _concern(Kind.HELD, found, held, f"held, of {len(found.jobs)}", fix)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Mapping
 from typing import NamedTuple
 
 from backends.base import Job
@@ -42,10 +42,10 @@ class HoldGroup(NamedTuple):
     jobs: list[Job]
 
 
-def group_holds(held: Iterable[tuple[Job, str]]) -> list[HoldGroup]:
+def group_holds(held: Mapping[Job, str]) -> list[HoldGroup]:
     """The largest group first."""
     by_wording: dict[str, list[Job]] = defaultdict(list)
-    for job, reason in held:
+    for job, reason in held.items():
         by_wording[reason].append(job)
     wordings: dict[tuple[str, ...], list[str]] = defaultdict(list)
     for reason in by_wording:

@@ -15,7 +15,7 @@ EXAMPLE = Path(__file__).parents[2] / "etc/arcscan.conf"
 def test_the_example_shows_the_defaults():
     assert read_settings(str(EXAMPLE)) == Settings()
     uncommented = re.sub(r"(?m)^#(?=\w)", "", EXAMPLE.read_text())
-    assert parse_settings(uncommented, "")._replace(backend_options=()) == Settings(interval=60)
+    assert parse_settings(uncommented, "")._replace(backend_options={}) == Settings(interval=60)
 
 
 @pytest.mark.parametrize(
@@ -62,7 +62,7 @@ def test_a_mistake_is_named_with_its_line(text, complaint):
 )
 def test_quotes_and_comments_leave_a_value_whole(typed, value):
     settings = parse_settings(f"[oar]\nproperties = {typed}", "")
-    assert settings.backend_options == (("oar_properties", value),)
+    assert settings.backend_options == {"oar_properties": value}
 
 
 def test_a_file_that_was_asked_for_must_exist(tmp_path):

@@ -6,13 +6,12 @@ import os
 import re
 from argparse import ArgumentParser, ArgumentTypeError, Namespace
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, NamedTuple
 
 from backends.base import ConfigError
 from backends.commands import Context
 from backends.condor.pool import query
 
-T = TypeVar("T")
 
 
 class Grouping(NamedTuple):
@@ -25,6 +24,11 @@ GROUPINGS = {
     "site": Grouping("GLIDEIN_ResourceName", "sites"),
     "cms": Grouping("GLIDEIN_CMSSite", "CMS sites"),
 }
+
+
+class Summarised(NamedTuple):
+    pool: str
+    summary: Any
 
 
 def regex(text: str) -> re.Pattern[str]:
@@ -89,13 +93,13 @@ def summarise_ads(
     context: Context,
     my_type: str,
     attributes: Sequence[str],
-    summarise: Callable[[list[Any]], T],
-) -> tuple[str, T]:
-    """The pool's name, and what `summarise` makes of the ads, which stay in the child."""
+    summarise: Callable[[list[Any]], object],
+) -> Summarised:
+    """The ads themselves stay in the child."""
 
-    def question(htcondor: Any) -> tuple[str, T]:
+    def question(htcondor: Any) -> Summarised:
         ads = ads_of_type(htcondor, args, my_type, attributes)
-        return query.pool_name(htcondor, args.pool), summarise(ads)
+        return Summarised(query.pool_name(htcondor, args.pool), summarise(ads))
 
     who = query.the_collector(args.pool)
     return query.ask(who, question, condor_options(context), args.timeout)

@@ -86,10 +86,7 @@ def _fetch_job(job_id: str, schedd: str, location: dict[str, str] | None, htcond
 
     parts = zip(("ClusterId", "ProcId"), job_id.split("."))
     constraint = " && ".join(f"{name} == {int(number)}" for name, number in parts)
-    if location:
-        handle = htcondor.Schedd(classad2.ClassAd(location))
-    else:
-        handle, _ = local_schedd(htcondor)
+    handle = htcondor.Schedd(classad2.ClassAd(location)) if location else local_schedd(htcondor)
     jobs = handle.query(constraint, limit=2)
     if not jobs:
         raise BackendUnavailable(f"{schedd} has no job {job_id}")
@@ -112,9 +109,8 @@ def _analyze(args: Namespace, job_text: str, htcondor: Any) -> _Analysis:
     for entry in ads.matching(entries, "GlideGroupName", args.group):
         name = text_of(entry, "Name") or ""
         listed_as = text_of(entry, grouping.attribute) or name
-        check, outcome = matcher.judge(entry)
         group = text_of(entry, "GlideGroupName")
-        findings.append(Finding(listed_as, name, group, check=check, **outcome._asdict()))
+        findings.append(Finding(listed_as, name, group, **matcher.judge(entry)._asdict()))
     findings.sort(key=lambda each: (each.name, each.entry))
     warnings = []
     if status := _NOT_COUNTED.get(query.value_of(job, "JobStatus")):

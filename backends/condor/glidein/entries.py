@@ -55,15 +55,15 @@ class Matcher:
         self.match_expressions: dict[str, _Remembered] = {}
         self._job_query = cache(partial(clauses.evaluate, scope=Scope(job)))
 
-    def judge(self, entry: Any) -> tuple[str, Outcome]:
-        """The check that decides, and its outcome. A sure exclusion outweighs any doubt."""
+    def judge(self, entry: Any) -> Outcome:
+        """Of the check that decides. A sure exclusion outweighs any doubt."""
         doubt = None
         for check, outcome in self._checks(entry):
             if outcome.verdict == EXCLUDED:
-                return check, outcome
+                return outcome._replace(check=check)
             if outcome.verdict == CANNOT_TELL:
-                doubt = doubt or (check, outcome)
-        return doubt or ("", Outcome(MATCHES))
+                doubt = doubt or outcome._replace(check=check)
+        return doubt or Outcome(MATCHES)
 
     def _checks(self, entry: Any) -> Iterator[tuple[str, Outcome]]:
         job = self._job

@@ -76,7 +76,7 @@ def _groups(args: Namespace, context: Context) -> Iterator[Report]:
     def distinct(ads: list[Any]) -> list[tuple[str | None, ...]]:
         return sorted({tuple(text_of(ad, each) for each in attributes) for ad in ads}, key=in_order)
 
-    _, rows = summarise_ads(args, context, "glideclientglobal", attributes, distinct)
+    rows = summarise_ads(args, context, "glideclientglobal", attributes, distinct).summary
     data = [dict(zip(_GROUP_ATTRIBUTES, row)) for row in rows]
     yield Report(data, [Table(["Name", "Group", "Version"], rows)])
 

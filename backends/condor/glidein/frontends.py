@@ -68,7 +68,7 @@ def _run(args: Namespace, context: Context) -> Iterator[Report]:
     def listed(clients: list[Any]) -> dict[str, Frontend]:
         return _frontends(ads.matching(clients, "FrontendName", args.name))
 
-    _, by_name = ads.summarise_ads(args, context, "glideclient", _ATTRIBUTES, listed)
+    by_name = ads.summarise_ads(args, context, "glideclient", _ATTRIBUTES, listed).summary
     frontends = [by_name[name] for name in sorted(by_name)]
     if frontends and not args.no_contact:
         contact = partial(_contact, frontends, give_up_at)

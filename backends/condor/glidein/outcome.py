@@ -11,3 +11,4 @@ class Outcome(NamedTuple):
     verdict: str
     clause: str = ""  # the part of the expression that decided
     detail: str = ""  # the values in it, or why there is no telling
+    check: str = ""  # which of the frontend's tests it is of, such as "job query"

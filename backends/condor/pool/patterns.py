@@ -36,6 +36,11 @@ class Pattern(NamedTuple):
     stat: str = "*"
 
 
+class Question(NamedTuple):
+    constraints: list[str]
+    attributes: list[str]  # none asks for all
+
+
 def parse_pattern(text: str) -> Pattern:
     """`/fifemon/htcondor/TYPE/NAME/STAT/value` or `TYPE/NAME/STAT`. Parts left off are `*`."""
     parts = text.strip().rstrip("/").split("/")
@@ -57,16 +62,16 @@ def parse_pattern(text: str) -> Pattern:
 
 def fetch(htcondor: Any, pool: str, daemon_type: str, patterns: Sequence[Pattern]) -> Statistics:
     wanted = [pattern for pattern in patterns if daemon_type in pattern.types]
-    ads = collector_ads(htcondor, pool, AD_TYPES[daemon_type], *what_to_ask(wanted))
+    ads = collector_ads(htcondor, pool, AD_TYPES[daemon_type], **what_to_ask(wanted)._asdict())
     return select(ads, wanted)
 
 
-def what_to_ask(patterns: Sequence[Pattern]) -> tuple[list[str], list[str]]:
-    """The constraints and the attributes: no more than the patterns can match."""
+def what_to_ask(patterns: Sequence[Pattern]) -> Question:
+    """No more than the patterns can match."""
     tests = [_name_test(name) for name in dict.fromkeys(pattern.name for pattern in patterns)]
     stats = [pattern.stat for pattern in patterns]
     constraints = [" || ".join(tests)] if all(tests) else []
-    return constraints, [] if "*" in "".join(stats) else ["Name", *stats]
+    return Question(constraints, [] if "*" in "".join(stats) else ["Name", *stats])
 
 
 def _name_test(name: str) -> str:

@@ -40,7 +40,7 @@ def _add_arguments(parser: ArgumentParser) -> None:
 
 def _run(args: Namespace, context: Context) -> Iterator[Report]:
     def question(htcondor: Any) -> dict[str, Any]:
-        schedd, _ = local_schedd(htcondor)
+        schedd = local_schedd(htcondor)
         if not args.by:
             # The totals are kept up to date, so the schedd need not look at any job.
             (summary,) = schedd.query(limit=0, opts=htcondor.QueryOpt.SummaryOnly)

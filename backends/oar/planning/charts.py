@@ -7,7 +7,7 @@ import time
 from collections.abc import Iterator, Sequence
 from html import escape
 from itertools import takewhile
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from backends.oar.planning.plan import Busy, Free, Line
 from backends.text import one_line
@@ -17,6 +17,12 @@ _Interval = TypeVar("_Interval", bound="Busy | Free")
 _BUSY, _FREE, _GONE = "█", "·", " "
 _TICK_STEPS_S = (60, 300, 900, 1800, 3600, 7200, 10800, 21600, 43200)
 _ROW_PX, _CHART_PX, _LETTER_PX, _AXIS_PX = 16, 1000, 8, 44
+
+
+class _Bar(NamedTuple):
+    interval: Busy | Free
+    colour: str
+    title: str
 
 
 def moment(instant: int, form: str = "%Y-%m-%d %H:%M:%S %Z") -> str:
@@ -56,9 +62,8 @@ def as_svg(lines: Sequence[Line], now: int, span_s: int) -> str:
     for row, (label, line) in enumerate(zip(labels, lines)):
         top = _AXIS_PX + row * _ROW_PX
         parts.append(f'<text y="{top + 12}">{escape(label)}</text>')
-        bars: list[tuple[Busy | Free, str, str]]
-        bars = [(free, "#e4e4e4", "free") for free in _within(line.free, now + span_s)]
-        bars += [(busy, "#3465a4", _title(busy)) for busy in _within(line.busy, now + span_s)]
+        bars = [_Bar(free, "#e4e4e4", "free") for free in _within(line.free, now + span_s)]
+        bars += [_Bar(busy, "#3465a4", _title(busy)) for busy in _within(line.busy, now + span_s)]
         for interval, colour, title in bars:
             left, right = _stretch(interval, now, span_s, _CHART_PX)
             parts.append(

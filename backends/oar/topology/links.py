@@ -49,6 +49,14 @@ class Network(NamedTuple):
     warnings: list[str]
 
 
+class _Adapter(NamedTuple):
+    """Of a host's, the least is the one that it uses."""
+
+    is_spare: bool
+    name: str
+    link_number: int
+
+
 def connect(repository: Repository) -> Network:
     network = Network({}, [], list(repository.warnings))
     names = _Names(repository.described)
@@ -165,14 +173,14 @@ def _link(network: Network, name: str, ours: Port | None, peer: str, theirs: Por
 
 
 def _mark_spare_adapters(network: Network, in_use: dict[str, tuple[str, str]]) -> None:
-    adapters: dict[str, list[tuple[bool, str, int]]] = defaultdict(list)
+    adapters: dict[str, list[_Adapter]] = defaultdict(list)
     for index, link in enumerate(network.links):
         for end, far in link.both_ways():
             if network.elements[end.element].kind == "node":
                 is_spare = in_use.get(end.element) != (far.element, end.port)
-                adapters[end.element].append((is_spare, end.port, index))
+                adapters[end.element].append(_Adapter(is_spare, end.port, index))
     for choices in adapters.values():
-        for _, _, index in sorted(choices)[1:]:
+        for index in (spare.link_number for spare in sorted(choices)[1:]):
             network.links[index] = network.links[index]._replace(in_use=False)
 
 

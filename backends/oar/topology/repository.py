@@ -43,6 +43,12 @@ class Repository(NamedTuple):
     warnings: list[str]
 
 
+class _File(NamedTuple):
+    site: str
+    folder: str
+    path: str
+
+
 def read_repository(directory: str) -> Repository:
     if not os.path.isdir(directory):
         raise ConfigError(f"{directory} is not a directory")
@@ -62,8 +68,8 @@ def read_repository(directory: str) -> Repository:
     return found
 
 
-def _files(top: str, warnings: list[str]) -> Iterator[tuple[str, str, str]]:
-    """(site, folder, path). A site is a directory that has a folder of devices."""
+def _files(top: str, warnings: list[str]) -> Iterator[_File]:
+    """A site is a directory that has a folder of devices."""
     site_of = {os.path.dirname(top): os.path.basename(os.path.dirname(top))}
     for parent, folders, names in os.walk(top, onerror=lambda error: warnings.append(str(error))):
         folders[:] = sorted(name for name in folders if not name.startswith("."))
@@ -72,7 +78,7 @@ def _files(top: str, warnings: list[str]) -> Iterator[tuple[str, str, str]]:
         if folder in (_DEVICES, _HOSTS):
             for name in sorted(names):
                 if name.lower().endswith(".json") and not name.startswith("."):
-                    yield site_of[parent], folder, os.path.join(parent, name)
+                    yield _File(site_of[parent], folder, os.path.join(parent, name))
 
 
 def _load(path: str) -> Mapping[str, Any]:

@@ -72,9 +72,12 @@ class Schedd:
 def pool(tmp_path, monkeypatch):
     pool = Schedd(tmp_path)
     actions = SimpleNamespace(Remove=1)
-    bindings = SimpleNamespace(param=pool.param, HTCondorException=Refused, JobAction=actions)
+    bindings = SimpleNamespace(
+        param=pool.param, HTCondorException=Refused, JobAction=actions, Schedd=lambda _: pool
+    )
     monkeypatch.setattr(schedd, "load_bindings", lambda _: bindings)
-    monkeypatch.setattr(schedd, "local_schedd", lambda _: (pool, "far"))
+    monkeypatch.setattr(schedd, "local_schedd", lambda _: pool)
+    monkeypatch.setattr(schedd, "locate_schedd", lambda _: {"Name": "far"})
     return pool
 
 

@@ -15,7 +15,7 @@ def test_a_line_of_the_schedule():
     text = "[schedule]\nha = 1h 30 min arcscan glidein compare a b -const 'State == \"Idle\"'"
     (line,) = parse_settings(text, "").schedule
     assert (line.name, line.period_s, line.deadline_s) == ("ha", 5400, 600)
-    _, args = scheduled.parse_scheduled(line.words)
+    args = scheduled.parse_scheduled(line.words)
     assert (args.second, args.constraints) == ("b", ['State == "Idle"'])
 
 
@@ -74,7 +74,7 @@ def test_any_line_is_kept_or_skipped(words):
     assert len(settings.schedule) + len(settings.skipped) == 1
     for line in settings.schedule:
         with suppress(ConfigError):
-            assert scheduled.parse_scheduled(line.words)[0].has_gauges
+            assert scheduled.parse_scheduled(line.words).form == "prometheus"
 
 
 def test_too_many_series_are_refused(ce, monkeypatch):

@@ -26,8 +26,8 @@ def judge(**expressions):
             ATTRIBUTES.get(key, key): text for key, text in {"match": "True", **expressions}.items()
         },
     }
-    check, outcome = Matcher(JOB).judge(ClassAd(entry))
-    return check, *outcome
+    outcome = Matcher(JOB).judge(ClassAd(entry))
+    return outcome.check, outcome.verdict, outcome.clause, outcome.detail
 
 
 @pytest.mark.parametrize(
