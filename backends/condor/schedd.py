@@ -12,7 +12,12 @@ from typing import Any, NamedTuple
 from backends.accounts import uid_of
 from backends.base import BackendUnavailable, Description, Job, Node
 from backends.chunks import chunks
-from backends.condor.bindings import load_bindings, local_schedd, locate_schedd, prepare_for_own_collector
+from backends.condor.bindings import (
+    load_bindings,
+    local_schedd,
+    locate_schedd,
+    prepare_for_own_collector,
+)
 from backends.condor.ending import COMPLETED, HELD, REMOVED
 
 _JOBS_IN_A_CONSTRAINT = 500

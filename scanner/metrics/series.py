@@ -26,7 +26,12 @@ from scanner.history.totals import (
 from scanner.installer.state import InstallState, installed_state
 from scanner.passes.standings import STATES
 from scanner.reports.backlog import Blockage
-from scanner.reports.daemons import arex_patience_s, heartbeat_age_s, is_resident, why_arex_is_not_listening
+from scanner.reports.daemons import (
+    arex_patience_s,
+    heartbeat_age_s,
+    is_resident,
+    why_arex_is_not_listening,
+)
 from scanner.site import Site
 
 LISTEN, FILE = "metrics_listen", "metrics_file"

@@ -12,7 +12,12 @@ from scanner.history.store import Store
 from scanner.installer.state import InstallState, data_directory, installed_state, scanner_name
 from scanner.reports.backlog import UNTAKEN_S
 from scanner.reports.checks import FAILED, OK, Check, for_root
-from scanner.reports.daemons import arex_patience_s, heartbeat_age_s, resident_pid, why_arex_is_not_listening
+from scanner.reports.daemons import (
+    arex_patience_s,
+    heartbeat_age_s,
+    resident_pid,
+    why_arex_is_not_listening,
+)
 from scanner.site import Site
 
 # A pass in which every question runs into its deadline is shorter.

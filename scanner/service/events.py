@@ -48,15 +48,21 @@ class Events:
 
     def run(self) -> None:
         with closing(Wakeups()) as wakeups:
-            watch_at, watched_after = 0.0, None
-            while not self._scanner.closed.is_set():
-                changed, controls = wakeups.changes(), self._scanner.controls
-                if time.monotonic() >= watch_at or watched_after is not self._scanner.memos:
-                    watch_at, watched_after = time.monotonic() + TICK_S, self._scanner.memos
+            scanner, watch_at, watched_after = self._scanner, 0.0, None
+            while not scanner.closed.is_set():
+                is_asked = scanner.watch_asked.is_set()
+                changed, controls = wakeups.changes(), scanner.controls
+                if is_asked or time.monotonic() >= watch_at or watched_after is not scanner.memos:
+                    watch_at, watched_after = time.monotonic() + TICK_S, scanner.memos
                     theirs = self._source.watched_paths() if self._source and controls else ()
                     wakeups.watch([*theirs, *(control.processing for control in controls)])
-                if controls:
-                    self.handle(changed)
+                if is_asked:
+                    scanner.watch_asked.clear()
+                    scanner.is_watching.set()
+                if not controls:
+                    scanner.watch_asked.wait(TICK_S)
+                    continue
+                self.handle(changed)
                 wait_s = (0 if self._has_room() else _PAUSE_S) if self._unread else TICK_S
                 process.readable(wakeups.descriptors, wait_s)
 

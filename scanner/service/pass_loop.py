@@ -94,9 +94,13 @@ class PassLoop:
                     self._log.trouble(subject, f"standing by: another scanner has {control.path}")
             except OSError as error:
                 self._log.trouble(subject, f"cannot scan: {error}")
-        if set(ours) - set(self._scanner.controls):
+        before, self._scanner.controls = self._scanner.controls, ours
+        if set(ours) - set(before):
             self._pass_at = 0
-        self._scanner.controls = ours
+            # Or what happens just after the first pass has looked would wait for the second.
+            self._scanner.is_watching.clear()
+            self._scanner.watch_asked.set()
+            self._scanner.is_watching.wait(2 * TICK_S)
 
     def _full_pass(self) -> None:
         started_at, cpu_before_s = time.monotonic(), sum(os.times()[:4])

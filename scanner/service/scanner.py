@@ -32,6 +32,8 @@ class Scanner:
         self.finisher.dispatcher.workers.start()
         self.controls: Sequence[ControlDir] = ()  # those whose resident scanner we are
         self.memos: Mapping[ControlDir, Mapping[Key, Memo]] = {}  # as of the last pass
+        # Between taking up a directory and its first pass, the thread for events is called in.
+        self.watch_asked, self.is_watching = Event(), Event()
         self.closed = Event()
         self._summaries: deque[PassSummary] = deque()
 

@@ -13,7 +13,6 @@ from backends.commands import Context
 from backends.condor.pool import query
 
 
-
 class Grouping(NamedTuple):
     attribute: str
     plural: str

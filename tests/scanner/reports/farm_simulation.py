@@ -42,7 +42,9 @@ def simulate(seed, days):
         for hole in [each for each in holes if chance.random() < step_s / 60]:
             lost = chance.random() < 0.98
             holes[hole] += lost
-            hosts.add(HostRow(hole, "exit_code" if lost else "success", now, 20, chance.choice(vos)))
+            hosts.add(
+                HostRow(hole, "exit_code" if lost else "success", now, 20, chance.choice(vos))
+            )
             if hole in hosts.farm.black_holes(now) or holes[hole] >= 100:
                 lost_until_named.append(holes.pop(hole))
         if number % 10 == 0:

@@ -1,14 +1,18 @@
 import time
 from contextlib import closing
+from threading import Thread
 
 import pytest
 
 from backends.base import Cause, Ended, Ending, Listed, News, State
 from scanner.service.events import Events
+from scanner.service.pass_loop import PassLoop
 from scanner.service.polling import Polling
 from scanner.service.scanner import Scanner
+from scanner.service.systemd import Systemd
 from scanner.site import Site
 from tests.scripted import EXITED, Scripted, ScriptedSite
+from tests.waiting import wait_for
 
 ID = "abcdefghi123"
 
@@ -52,6 +56,23 @@ def test_an_ending_from_before_the_job_is_inlrms_is_kept(site):
     job.set_state("INLRMS")
     site.wake(changed=[job.status])
     assert job.result == "0"
+
+
+def test_a_job_that_comes_during_the_first_pass_is_noticed(site, monkeypatch):
+    noticed, scanner = [], site.scanner
+    monkeypatch.setattr(Polling, "state_changed", lambda _, control, name: noticed.append(name))
+    scanner.controls, site.during_queue = (), lambda: site.add(ID, "1")
+    parts = site.events, PassLoop(scanner, Systemd(False), Polling(scanner))
+    threads = [Thread(target=part.run) for part in parts]
+    try:
+        for thread in threads:
+            thread.start()
+            time.sleep(0.05)
+        assert wait_for(lambda: noticed, 5) == [ID]
+    finally:
+        scanner.close()
+        for thread in threads:
+            thread.join()
 
 
 def test_a_record_that_names_another_users_job_does_not_finish_it(site):
