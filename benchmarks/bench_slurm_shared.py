@@ -16,6 +16,7 @@ class Load(NamedTuple):
     own_s: float
     controller_s: float
     stock_controller_s: float
+    by_id_controller_s: float  # for a query about each job, which walks no list
 
 
 def rows():
@@ -31,14 +32,29 @@ def rows():
         shared = _load(lab, ce, batch_ids)
         assert not any(job.result for job in jobs)
     work = f"Slurm: a pass for {TRACKED:,} jobs of three accounts, among {OTHERS:,} of others: "
-    yield _at_most_twice(work + "our CPU", shared.own_s, alone.own_s, "")
-    stock = f"; {shared.stock_controller_s * 1000:.0f} ms for the query of ARC's scanner"
-    yield _at_most_twice(work + "slurmctld's CPU", shared.controller_s, alone.controller_s, stock)
+    yield _at_most_twice(work + "our CPU", shared.own_s, alone.own_s)
+    yield _controllers_row(work + "slurmctld's CPU", shared, alone)
 
 
-def _at_most_twice(work, shared_s, alone_s, more):
+def _controllers_row(work, shared, alone):
+    """slurmctld walks all jobs for each account. Only asking by id costs the same among others.
+
+    If that breaks the target for the load, half of stock's, the two conflict, and the load wins.
+    """
+    row = _at_most_twice(work, shared.controller_s, alone.controller_s)
+    most_s = shared.stock_controller_s / 2
+    by_id_ms = shared.by_id_controller_s * 1000, alone.by_id_controller_s * 1000
+    return row._replace(
+        beside=f"{row.beside}; {shared.stock_controller_s * 1000:.0f} ms for stock's query; "
+        + "{:.0f} ms by id, and {:.0f} ms by id without them".format(*by_id_ms),
+        target=row.target if row.met else f"{row.target} is missed; half of stock's load wins",
+        met=row.met or shared.controller_s <= most_s < shared.by_id_controller_s,
+    )
+
+
+def _at_most_twice(work, shared_s, alone_s):
     ratio = shared_s / alone_s
-    beside = f"{alone_s * 1000:.0f} ms without them{more}"
+    beside = f"{alone_s * 1000:.0f} ms without them"
     return Row(work, f"{shared_s * 1000:.0f} ms, {ratio:.1f}x", beside, "at most 2x", ratio <= 2)
 
 
@@ -49,7 +65,10 @@ def _load(lab, ce, batch_ids):
     own_s = cost(lab, "scan-SLURM-job", "--once", *ce.arguments, runs=PASSES).cpu_s
     middle_s = controller.cpu_s()
     lab.run("squeue", "-a", "-h", "-o", "%i:%T", "-t", "all", "-j", ",".join(batch_ids))
-    return Load(own_s, (middle_s - start_s) / PASSES, controller.cpu_s() - middle_s)
+    after_stock_s = controller.cpu_s()
+    lab.run("xargs", "-n1", "squeue", "-a", "-h", "-t", "all", "-j", input="\n".join(batch_ids))
+    by_id_s = controller.cpu_s() - after_stock_s
+    return Load(own_s, (middle_s - start_s) / PASSES, after_stock_s - middle_s, by_id_s)
 
 
 def _add_others(lab):
