@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import gc
+import math
 import os
 from collections import Counter
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -25,13 +26,15 @@ _JOBS_IN_A_CONSTRAINT = 500
 _FEW_JOBS = 20
 # Up to this many, it costs next to nothing to check whose job every listed cluster is.
 _JOBS_ALL_CHECKED = 4000
+# In one answer. The bindings take over 1 kB for even the smallest ad.
+_MOST_LISTED = 50_000
 # Whole ads are large. Jobs beyond these stay listed until a later pass.
 _MOST_FINAL_ADS = 5000
 _MOST_PLACES = 10_000  # in one answer
 # ARC's job has its session directory in one of these, whatever the site has rewritten.
 _PLACES = ["Iwd", "SUBMIT_Iwd", "UserLog"]
 _IS_LIVE = f"JobStatus != {REMOVED} && JobStatus != {COMPLETED}"
-_kept_until_exit: list[object] = []
+_last_answer: list[object] = []
 
 
 class Paths(NamedTuple):
@@ -170,21 +173,29 @@ def _ask(
 ) -> Queue:
     wanted = ["ClusterId", "JobStatus", "HoldReason", "JobFinishedHookDone"]
     checks_all = len(jobs) <= _JOBS_ALL_CHECKED
-    which = _any_of(clusters) if 0 < len(clusters) <= _FEW_JOBS and not others else "true"
-    ads = schedd.query(which, [*wanted, "Iwd"] if checks_all else wanted)
-    # Freeing them one by one would take a sixth as long as fetching them, and we are about to exit.
-    _kept_until_exit.append(ads)
+    is_few = 0 < len(clusters) <= _FEW_JOBS and not others
     status_of: dict[int, int] = {}
-    hold_reasons, final = {}, set()
-    for ad in ads:
-        cluster = ad["ClusterId"]
-        status = ad["JobStatus"]
-        status_of[cluster] = status if isinstance(status, int) and 0 < status < 255 else 255
-        if status == HELD:
-            hold_reasons[cluster] = _text(ad.get, "HoldReason")[:2000]
-        # Without this attribute the job is still being stopped, and its usage is not in yet.
-        elif status in (REMOVED, COMPLETED) and "JobFinishedHookDone" in ad:
-            final.add(cluster)
+    hold_reasons: dict[int, str] = {}
+    final: set[int] = set()
+    directories: dict[int, str] = {}
+    for which in [_any_of(clusters)] if is_few else _ranges(clusters):
+        held_before = len(hold_reasons)
+        for ad in _ads(schedd, which, [*wanted, "Iwd"] if checks_all else wanted):
+            cluster = ad["ClusterId"]
+            status = ad["JobStatus"]
+            status_of[cluster] = status if isinstance(status, int) and 0 < status < 255 else 255
+            if checks_all:
+                directories[cluster] = _text(ad.get, "Iwd")
+            if status == HELD:
+                hold_reasons[cluster] = _text(ad.get, "HoldReason")[:2000]
+            # Without this attribute the job is still being stopped, and its usage is not in yet.
+            elif status in (REMOVED, COMPLETED) and "JobFinishedHookDone" in ad:
+                final.add(cluster)
+        if not checks_all and len(hold_reasons) > held_before:
+            directories.update(
+                (ad["ClusterId"], _text(ad.get, "Iwd"))
+                for ad in _ads(schedd, f"{which} && JobStatus == {HELD}", ["ClusterId", "Iwd"])
+            )
     statuses = bytearray([status_of.get(cluster, 0) for cluster in clusters])
     if others:
         unasked = status_of.keys() - clusters
@@ -192,11 +203,12 @@ def _ask(
         answer = answer._replace(others=live)
 
     # Cluster numbers start again when a spool is wiped, so a listed one may be another job's.
-    if checks_all:
-        doubtful = _run_elsewhere(jobs, ads)
-    else:
-        doubtful = _claimed_twice(clusters) & status_of.keys()
-        doubtful |= hold_reasons.keys() & clusters if hold_reasons else set()
+    doubtful = _claimed_twice(clusters) & status_of.keys()
+    doubtful.update(
+        cluster
+        for index, cluster in enumerate(clusters if directories else ())
+        if cluster in directories and not _is_in(jobs[index], directories[cluster])
+    )
     for chunk in chunks(sorted(doubtful), _MOST_PLACES):
         places = _places(schedd, _any_of(chunk))
         for index, cluster in enumerate(clusters):
@@ -212,13 +224,22 @@ def _ask(
     return answer._replace(statuses=bytes(statuses), hold_reasons=hold_reasons, final_ads=final_ads)
 
 
-def _run_elsewhere(jobs: Sequence[Job], ads: Sequence[Any]) -> set[int]:
-    ad_of = {str(ad["ClusterId"]): ad for ad in ads}
-    return {
-        int(job.batch_id)
-        for job in jobs
-        if job.batch_id in ad_of and not _is_in(job, _text(ad_of[job.batch_id].get, "Iwd"))
-    }
+def _ranges(clusters: Sequence[int]) -> list[str]:
+    """Constraints that share out all jobs by number, so that none can slip between two answers."""
+    parts = math.ceil(len(clusters) / _MOST_LISTED)
+    if parts <= 1:
+        return ["true"]
+    size = math.ceil(len(clusters) / parts)
+    starts = [0, *sorted(clusters)[size::size]]
+    ends = [f" && ClusterId < {start}" for start in starts[1:]]
+    return [f"ClusterId >= {start}{end}" for start, end in zip(starts, [*ends, ""])]
+
+
+def _ads(schedd: Any, constraint: str, attributes: Sequence[str]) -> Iterator[Any]:
+    """The last answer is never freed: that takes a sixth as long as fetching it, and we exit."""
+    _last_answer.clear()
+    _last_answer.extend(schedd.query(constraint, attributes))
+    return iter(_last_answer)
 
 
 def _claimed_twice(clusters: Sequence[int]) -> set[int]:

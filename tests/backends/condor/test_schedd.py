@@ -146,6 +146,20 @@ def test_a_job_whose_directory_the_site_has_rewritten_stays_listed(pool, backend
     assert backend.queue([job_of(1), *others]) == {"job1": Listed(State.HELD, "why")}
 
 
+@pytest.mark.parametrize("at_once, answers", [(30, 1), (29, 2), (10, 3), (1, 30)])
+def test_a_long_queue_comes_in_parts_that_leave_no_job_out(
+    pool, backend, monkeypatch, at_once, answers
+):
+    monkeypatch.setattr(schedd, "_MOST_LISTED", at_once)
+    ours = range(60, 0, -2)
+    for cluster in range(1, 63):
+        pool.add(cluster, 1)
+    backend.notes_others = True
+    assert len(backend.queue(list(map(job_of, ours)))) == len(ours)
+    assert set(map(int, backend.other_ids())) == set(range(1, 63)) - set(ours)
+    assert len(pool.asked) == answers
+
+
 def test_an_ordinary_pass_is_one_query_and_a_large_one_fetches_no_paths(pool, backend, others):
     pool.add(1, 2)
     backend.queue([job_of(1), *others])
