@@ -173,7 +173,8 @@ def _ask(
 ) -> Queue:
     wanted = ["ClusterId", "JobStatus", "HoldReason", "JobFinishedHookDone"]
     checks_all = len(jobs) <= _JOBS_ALL_CHECKED
-    is_few = 0 < len(clusters) <= _FEW_JOBS and not others
+    checked = set(clusters) if checks_all else ()
+    is_few = len(clusters) <= _FEW_JOBS and not others
     status_of: dict[int, int] = {}
     hold_reasons: dict[int, str] = {}
     final: set[int] = set()
@@ -184,7 +185,7 @@ def _ask(
             cluster = ad["ClusterId"]
             status = ad["JobStatus"]
             status_of[cluster] = status if isinstance(status, int) and 0 < status < 255 else 255
-            if checks_all:
+            if cluster in checked:
                 directories[cluster] = _text(ad.get, "Iwd")
             if status == HELD:
                 hold_reasons[cluster] = _text(ad.get, "HoldReason")[:2000]
