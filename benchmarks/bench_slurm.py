@@ -12,7 +12,7 @@ from tests.live.lab import JOB_USER, Lab
 from tests.waiting import wait_for
 
 IN_A_PASS, ENDED = 2000, 50
-TRACKED, ENDINGS, UNWATCHED_ENDINGS = 5000, 60, 15
+TRACKED, ENDINGS = 5000, 60
 STOCK_SLEEP_S = 30
 # As after ten minutes in which nothing happened.
 SOON_QUIET = """#!/usr/bin/env python
@@ -111,15 +111,15 @@ def _one_ending_a_second(lab, waiting):
     for batch_id in waiting:
         ours.track(batch_id), stock.track(batch_id)
     # What the endings themselves cost the daemons, with no scanner, is taken off.
-    _, start = _start_endings(lab, UNWATCHED_ENDINGS)
-    [unwatched_s] = _growth(start, UNWATCHED_ENDINGS, daemons.cpu_s)
+    _, start = _start_endings(lab, ENDINGS)
+    [unwatched_s] = _growth(start, ENDINGS, daemons.cpu_s)
     with processes.resident(lab, "scan-SLURM-job", *ours.arguments, log=ours.log) as scanner:
         endings, start = _start_endings(lab, ENDINGS)
         jobs = {each: ours.track(each.batch_id, diag(each.exit_code)) for each in endings}
         meters = daemons.cpu_s, lambda: len(ours.queries()), lambda: processes.cpu_s(scanner)
         load_s, queries, own_s = _growth(start, ENDINGS, *meters)
         _await_results(jobs)
-    load_s -= unwatched_s * ENDINGS / UNWATCHED_ENDINGS
+    load_s -= unwatched_s
     delays = [_delay_s(lab, each.batch_id, job) for each, job in jobs.items()]
 
     # It takes about a minute over this many jobs, so one pass is its load for these endings.

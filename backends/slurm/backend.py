@@ -32,7 +32,7 @@ from backends.text import parse_duration
 RECORD_WAIT_S = 180
 _USUAL_INTERVAL_S = 30
 # With many jobs a look is dearer, and the passes add to the load.
-_POLL_S, _BUSY_POLL_S = 2.0, 2.7
+_POLL_S, _BUSY_POLL_S = 2.0, 3.1
 _STOCK_S_PER_JOB = 0.025
 _LONGEST_QUIET_INTERVAL_S = 150  # half of the time for which the controller keeps an ended job
 _HIDDEN = Listed(State.UNKNOWN, "not listed, but Slurm's PrivateData may hide it from this user")

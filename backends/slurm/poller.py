@@ -17,8 +17,8 @@ MOST_NAMED_JOBS = 20
 _MOST_LISTED_JOBS = 200
 _MOST_CONFIRMATIONS = 3
 # Records come nearly in the order of their ends. That of a job that was submitted only just
-# before its end can be 5 s late.
-_OVERLAP_S = 8
+# before its end can be 5 s late, and ends are in whole seconds.
+_OVERLAP_S = 6
 # An older record may be of a job that somebody has requeued since.
 _FRESH_S = 6
 

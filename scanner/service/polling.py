@@ -114,6 +114,8 @@ class Polling:
         self._is_answering = not any(each.outage or each.records_outage for each in last.surveys)
         if not self._is_answering:
             return
+        # It has found what a look would have.
+        self._look_at = max(self._look_at, last.started_at + self._pause_s)
         # The pass has not seen the jobs that came while it ran.
         self._added_at = {key: at for key, at in self._added_at.items() if at >= last.started_at}
         jobs = {key: self._jobs[key] for key in self._added_at if key in self._jobs}

@@ -66,6 +66,13 @@ def site(tmp_path, monkeypatch):
         yield site
 
 
+def test_a_pass_stands_in_for_a_look(site):
+    site.start()
+    assert site.looks_in(1.5) == 1
+    site.full_pass()
+    assert (site.looks_in(2), site.looks_in(0.5)) == (0, 1)
+
+
 def test_a_look_finishes_a_job_once_and_stops_when_none_is_left(site):
     site.start()
     assert (site.looks_in(20), site.job.result) == (10, None)
@@ -127,7 +134,8 @@ def test_after_ten_quiet_minutes_only_a_job_brings_the_looks_back(site, event):
         if event == "ended":
             site.listed["2"] = EXITED
         site.full_pass()
-    assert site.looks_in(20) == (0 if event == "nothing" else 10)
+    # The pass that saw a start or an end stands in for the first look.
+    assert site.looks_in(20) == {"nothing": 0, "submitted": 10}.get(event, 9)
     assert site.polling.pass_interval_s() == (90 if event == "nothing" else 60)
 
 
