@@ -139,7 +139,8 @@ def describe_jobs(options: Mapping[str, str], clusters: Collection[int]) -> dict
                 uids(_text(ad.get, "Owner")),
                 tuple(filter(None, places.values())),
                 hosts=(host,) if host else (),
-                started_at=started_at if isinstance(started_at, int) else None,
+                # Not isinstance(): to the bindings, "undefined" is a kind of int.
+                started_at=started_at if type(started_at) is int else None,
             )
     return found
 
@@ -184,7 +185,7 @@ def _ask(
         for ad in _ads(schedd, which, [*wanted, "Iwd"] if checks_all else wanted):
             cluster = ad["ClusterId"]
             status = ad["JobStatus"]
-            status_of[cluster] = status if isinstance(status, int) and 0 < status < 255 else 255
+            status_of[cluster] = status if type(status) is int and 0 < status < 255 else 255
             if cluster in checked:
                 directories[cluster] = _text(ad.get, "Iwd")
             if status == HELD:

@@ -137,13 +137,13 @@ def _longest_run_s(batch: Usage, age_s: float | None) -> float:
 
 def _hosts(allocated: tuple[str, ...], named: tuple[str, ...], cores: int) -> tuple[str, ...]:
     """A-REX counts each name as a node, and a node can have several."""
-    byshort_name: dict[str, str] = {}
+    by_short_name: dict[str, str] = {}
     for host in named:
-        byshort_name.setdefault(short_name(host), host)
+        by_short_name.setdefault(short_name(host), host)
     if not allocated:
-        return tuple(byshort_name.values())[:cores]
+        return tuple(by_short_name.values())[:cores]
     # The wrapper may know the domain that the batch system leaves out.
-    return tuple(dict.fromkeys(byshort_name.get(host, host) for host in allocated))
+    return tuple(dict.fromkeys(by_short_name.get(host, host) for host in allocated))
 
 
 def short_name(host: str) -> str:

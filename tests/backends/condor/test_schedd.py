@@ -1,12 +1,13 @@
 """The questions, put to a stand-in that evaluates them with the real ClassAd library."""
 
 import os
+import pwd
 from types import SimpleNamespace
 
 import classad2
 import pytest
 
-from backends.base import BackendUnavailable, Listed, NoRecord, State
+from backends.base import BackendUnavailable, Listed, Node, NoRecord, State
 from backends.condor import schedd
 from backends.condor.backend import CondorBackend
 from tests.backends.condor.recorded import ad_of, job_of
@@ -178,6 +179,65 @@ def test_removal_gives_its_reason_and_returns_the_jobs_that_it_left(pool, backen
     left = backend.remove_held([job_of(cluster) for cluster in range(1, 7)], 1800)
     assert left == [job_of(cluster) for cluster in range(2, 7)]
     assert "it was held for too long, over 1800 s" in pool.asked
+
+
+def test_a_live_job_is_described_by_its_owner_and_its_places(pool, backend):
+    owner = f'"{pwd.getpwuid(job_of(1).uid).pw_name}"'
+    pool.add(1, 2, Owner=owner, RemoteHost='"slot1@glidein_7@node3"', JobCurrentStartDate=77)
+    pool.add(2, 1, Owner=owner, RemoteHost="undefined", JobCurrentStartDate="undefined")
+    pool.add(3, 4, Owner=owner)
+    shown = backend.describe_jobs(["1", "2", "3"])
+    assert {key: (each.hosts, each.started_at) for key, each in shown.items()} == {
+        "1": (("node3",), 77),
+        "2": ((), None),
+    }
+    assert shown["1"].is_of(job_of(1)) and not shown["1"].is_of(job_of(2))
+
+
+def test_a_cancellation_that_leaves_the_job_is_an_error(pool, backend):
+    pool.add(1, 2)
+    pool.add(2, 2)
+    pool.unremovable = {2}
+    backend.cancel(["1"])
+    with pytest.raises(BackendUnavailable, match="did not remove job 2"):
+        backend.cancel(["1", "2"])
+
+
+@pytest.mark.parametrize("status", [0, -1, 256, '"Running"', "undefined"])
+def test_a_job_with_an_impossible_status_is_kept(pool, backend, status):
+    pool.add(1, status)
+    assert backend.queue([job_of(1)])["job1"].state is State.UNKNOWN
+
+
+@pytest.mark.parametrize(
+    ("states", "node"),
+    [
+        (["Owner", "Claimed", "Drained"], Node(True, "Claimed")),
+        (["Drained"], Node(False, "Drained")),
+    ],
+)
+def test_a_host_is_usable_if_any_of_its_slots_is(pool, backend, monkeypatch, states, node):
+    slots = [classad2.ClassAd({"Machine": "node3", "State": state}) for state in states]
+    bindings = schedd.load_bindings({})
+    bindings.AdType = SimpleNamespace(Startd=1)
+    bindings.Collector = lambda: SimpleNamespace(query=lambda *_: slots)
+    monkeypatch.setattr(schedd, "prepare_for_own_collector", lambda _: None)
+    assert backend.node_states() == {"node3": node}
+
+
+def test_a_history_that_is_thrown_away_is_not_waited_for(pool, backend):
+    pool.param["HISTORY"] = os.devnull
+    backend.queue([])
+    assert backend.accounting([job_of(1)]) == {"job1": NoRecord.NEVER}
+
+
+def test_a_history_needs_its_directory_but_no_file_yet(pool, backend, tmp_path):
+    pool.param["HISTORY"] = f"{tmp_path}/spool/history"
+    backend.queue([])
+    with pytest.raises(BackendUnavailable, match="cannot read HTCondor's history"):
+        backend.check_accounting()
+    (tmp_path / "spool").mkdir()
+    assert backend.check_accounting() == pool.param["HISTORY"]
 
 
 def test_a_remote_schedd_is_asked_for_its_history(pool, backend, tmp_path):

@@ -123,6 +123,7 @@ def test_oar_3_logs_no_event_for_a_resubmission_after_exit_99(oar3):
 def test_a_launch_fault_waits_a_while_for_its_resubmission(oar2, monkeypatch):
     record = oar2.views["-f"]["29"]
     del record["events"][1:]
+    record["stopTime"] += 1000  # the wait runs from the end, not from the start
     monkeypatch.setattr(time, "time", lambda: record["stopTime"] + 5)
     assert answer(29) == Listed(State.ENDING)
     monkeypatch.setattr(time, "time", lambda: record["stopTime"] + 500)
@@ -153,7 +154,7 @@ def test_an_account_is_looked_up_once_and_no_answer_ends_no_job(oar2, monkeypatc
 
 
 def test_an_unknown_id_waits_for_the_wrapper(oar):
-    assert answer(99999) is None
+    assert list(OarBackend({}).queue([job(99999), job(20)])) == ["job20"]
     assert OarBackend({}).accounting([job(99999)]) == {"job99999": NoRecord.NOT_YET}
 
 
@@ -207,6 +208,19 @@ def test_only_held_jobs_that_are_ours_are_removed(oar):
     assert OarBackend({}).remove_held(others, 60) == others
     assert OarBackend({}).remove_held([job(18), job(20)], 60) == [job(20)]
     assert [argv for argv in oar.calls if argv[0] == "oardel"] == [["oardel", "18"]]
+
+
+def test_a_job_that_was_released_between_two_questions_is_not_removed(oar2):
+    oar2.views["-f"]["18"]["state"] = "Running"
+    assert OarBackend({}).remove_held([job(18)], 60) == [job(18)]
+
+
+def test_a_held_resubmission_is_removed_on_the_word_of_its_first_attempt(oar2):
+    oar2.views["-s"]["27"] = oar2.views["-f"]["27"]["state"] = "Hold"
+    oar2.views["-f"]["27"]["submissionTime"] += 86400
+    ours = job(25, submitted_by=oar2.views["-f"]["25"]["submissionTime"])
+    assert OarBackend({}).remove_held([ours], 60) == []
+    assert oar2.calls[-1] == ["oardel", "27"]
 
 
 def test_node_states(oar):

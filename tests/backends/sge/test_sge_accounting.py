@@ -75,6 +75,11 @@ def test_a_reused_number_does_not_get_the_old_record(cell):
     assert cell.ask(job(2)).exit_code == 0
 
 
+def test_an_older_job_that_ran_late_does_not_lend_its_record(cell):
+    cell.write([altered(EXIT3, f9=LAST_YEAR)])
+    assert cell.ask(job(2)).ending is None
+
+
 def test_two_jobs_that_claim_one_number_are_judged_apart(cell):
     cell.write([EXIT3])
     foreign, own = cell.ask(job(2, grid_id="other", uid=0), job(2))

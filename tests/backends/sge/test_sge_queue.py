@@ -223,7 +223,14 @@ def test_a_running_job_is_described_and_cancelled(cell):
 
 
 def test_other_jobs_are_those_that_were_not_asked_about(cell):
-    cell.lists("qstat-busy.xml")
+    (cell.root / "listing").write_text(BUSY.replace(">hqw<", ">dr<").replace(">s<", ">f<"))
+    cell.lists(cell.root / "listing")
     cell.backend.notes_others = True
     cell.backend.queue([job(12)])
-    assert {"12", "16", "17"} & set(cell.backend.other_ids()) == {"16", "17"}
+    assert {"11", "12", "16", "17", "19"} & set(cell.backend.other_ids()) == {"16", "17"}
+
+
+def test_a_held_job_that_qstat_will_not_describe_is_not_removed(cell):
+    cell.lists("qstat-busy.xml")
+    assert cell.backend.remove_held([job(11)], 60) == [job(11)]
+    assert cell.backend.describe_jobs(["11"]).get("11") is None

@@ -176,6 +176,19 @@ def test_a_job_that_starts_just_before_scancel_is_not_counted_as_removed(slurm):
     assert slurm.backend().remove_held([slurm.job("preempted")], 60) == [slurm.job("preempted")]
 
 
+def test_other_jobs_are_the_live_ones_that_were_not_asked_about(slurm):
+    slurm.moment("busy")
+    backend = slurm.backend()
+    backend.notes_others = True
+    assert list(backend.queue([slurm.job("preempted")])) == ["preempted"]
+    assert sorted(map(int, backend.other_ids())) == [1, 2, 9, 10, 14, 16, 17]
+
+
+def test_the_database_is_named_as_the_source_unless_arc_conf_turns_it_off(slurm):
+    assert slurm.backend().check_accounting() == "slurmdbd, through sacct"
+    assert slurm.backend(slurm_use_sacct="no").check_accounting() == ""
+
+
 def test_node_states(slurm):
     slurm.prints("sinfo", slurm.recorded("sinfo") + "a|idle~|none\nb|idle*|none\nc|mixed-|none\n")
     nodes = slurm.backend().node_states()
@@ -203,3 +216,8 @@ def test_a_bad_option_is_named(option):
 @pytest.mark.parametrize("text", ["0", "4294967293", "11_2", "11.batch", "1,2"])
 def test_an_id_that_would_upset_sacct_is_refused(text):
     assert SlurmBackend({}).batch_id(text) is None
+
+
+@pytest.mark.parametrize("text", ["1", "4294967292"])
+def test_the_lowest_and_the_highest_id_are_taken(text):
+    assert SlurmBackend({}).batch_id(text) == text

@@ -84,6 +84,15 @@ def test_a_hidden_job_is_kept_even_if_it_was_listed_before(slurm, user):
     assert slurm.answer("timeout-trapped", backend).state is State.UNKNOWN
 
 
+def test_a_job_that_was_seen_to_end_is_not_taken_for_hidden(slurm, user):
+    user(7002)
+    backend = slurm.backend()
+    backend.queue([slurm.job("exit3")])
+    slurm.edit("scontrol", "= none", "= jobs")
+    slurm.forget("squeue")
+    assert slurm.answer("exit3", backend).exit_code == 3
+
+
 def test_our_own_record_shows_that_a_job_is_not_hidden(slurm, user):
     user(7001)
     slurm.edit("scontrol", "= none", "= jobs")

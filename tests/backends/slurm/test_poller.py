@@ -28,8 +28,8 @@ def found(slurm, *cases, backend=None, crowd=0):
     return {each.grid_id: each.ending for each in ended}
 
 
-def window_start(slurm):
-    text = re.search(r"--starttime=(\S+)", slurm.calls("sacct")[-1])[1]
+def window(slurm, edge):
+    text = re.search(rf"--{edge}time=(\S+)", slurm.calls("sacct")[-1])[1]
     return calendar.timegm(time.strptime(text, "%Y-%m-%dT%H:%M:%S"))
 
 
@@ -74,8 +74,24 @@ def test_a_job_that_the_controller_has_forgotten_is_left_to_the_pass(slurm):
 
 
 def test_a_look_asks_the_controller_about_only_a_few(slurm):
-    found(slurm, "timeout", "node-fail", "preempted", "sigkill", "cancel-held", "deadline")
+    endings = found(slurm, "timeout", "node-fail", "preempted", "sigkill", "cancel-held")
     assert len(slurm.calls("squeue")) == 3
+    assert list(endings) == ["node-fail", "preempted", "timeout"]  # the latest first
+
+
+@pytest.mark.parametrize(
+    ("jobs", "accounts", "selection"),
+    [(2, 1, "--jobs=1,2"), (30, 2, "--user=0,1"), (60, 60, "--allusers")],
+)
+def test_a_look_asks_the_database_as_narrowly_as_it_can(slurm, jobs, accounts, selection):
+    job = slurm.job("exit0")
+    slurm.backend().poll([job._replace(batch_id=str(n + 1), uid=n % accounts) for n in range(jobs)])
+    assert selection in slurm.calls("sacct")[0].split()
+
+
+def test_the_window_is_open_to_a_slurm_whose_clock_is_ahead(slurm, clock):
+    found(slurm, crowd=1000)
+    assert window(slurm, "end") > clock.now + 200
 
 
 def test_a_record_that_may_be_the_last_part_of_a_resized_job_is_asked_for_whole(slurm):
@@ -91,7 +107,7 @@ def test_the_window_follows_the_records_and_moves_on_when_idle(slurm, clock, ske
     starts = []
     for _ in range(20):
         found(slurm, backend=backend, crowd=1000)
-        starts.append(window_start(slurm) - LAST_ENDED_AT)
+        starts.append(window(slurm, "start") - LAST_ENDED_AT)
         clock.now += 2
     assert starts[0] < -5
     assert -10 < starts[1] <= -5
@@ -105,6 +121,14 @@ def test_without_a_database_only_a_small_listing_is_asked_for(slurm):
     assert slurm.calls("squeue") == []
     assert found(slurm, "timeout", backend=backend)["timeout"].limit is Limit.WALL
     assert slurm.calls("sacct") == []
+
+
+def test_without_a_database_a_look_ends_no_live_job_and_no_other_accounts(slurm):
+    slurm.moment("busy")
+    backend = slurm.backend(slurm_use_sacct="no")
+    assert list(found(slurm, "timeout", "requeue", "exit3", backend=backend)) == ["exit3"]
+    stranger = slurm.job("exit3")._replace(uid=7002)
+    assert backend.poll([stranger]) == backend.poll([slurm.job("exit0"), stranger]) == []
 
 
 @pytest.mark.parametrize(

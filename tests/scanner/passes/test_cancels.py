@@ -42,12 +42,13 @@ def test_a_cancel_is_repeated_after_ten_minutes_and_then_every_five(ce, job, clo
 @pytest.mark.parametrize(
     "shown", [{"directories": ("/session/another",)}, {"directories": (f"/{ID}x",)}, {"uid": 4242}]
 )
-def test_a_forged_id_cancels_nothing(ce, job, clock, shown):
+def test_a_forged_id_cancels_nothing(ce, job, clock, shown, capfd):
     ce.runs("1", job.session, **shown)
     clock(601)
     ce.scan()
     ce.scan()
     assert (ce.cancelled, ce.described_ids) == ([], [["1"]]) and NOTE not in job.errors
+    assert f"{ID} 1 is not cancelled again" in capfd.readouterr().err
 
 
 def test_the_latest_attempt_is_the_one_cancelled(ce, job, clock):

@@ -76,6 +76,16 @@ def test_a_removed_job_awaits_no_record_that_cannot_come(ce, removed, monkeypatc
     assert (ce.scan(), removed.result) == (0, TOO_LONG)
 
 
+def test_the_backend_is_told_how_long_a_job_must_have_been_held(ce, job, clock, monkeypatch, capfd):
+    def tell(_, jobs, held_for_s):
+        raise BackendUnavailable(f"asked for {held_for_s:.0f} s")
+
+    monkeypatch.setattr(Scripted, "remove_held", tell)
+    clock(3601)
+    ce.scan()
+    assert "asked for 3600 s" in capfd.readouterr().err
+
+
 def refuse(*_):
     raise BackendUnavailable("the master is down")
 

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from backends.base import Cause, Ending, Limit, Listed, NoRecord, State
+from backends.base import Cause, Ending, Limit, Listed, NoRecord, Provisional, State
 from tests.scripted import EXITED
 
 # EXITED, as the stock scanner writes it.
@@ -58,6 +58,12 @@ def test_what_arex_leaves_of_other_endings_is_not_taken_for_a_difference(ce):
     three.write(three.path("local"), three.path("local").read_text().replace("code=0", "code=3"))
     answer = ce.ask("compare")
     assert (answer["compared"], answer["jobs"]) == (3, [])
+
+
+def test_a_provisional_ending_is_compared_too(ce):
+    by_stock(ce, ended(ce, 1, Provisional(OVER_WALL)), "271 job killed: vmem")
+    assert differences(ce.ask("compare")) == {"1": ["result"]}
+    assert "ours: 271 job killed: wall" in ce.run("compare")
 
 
 def test_old_jobs_and_our_own_are_left_out(ce):
