@@ -6,27 +6,16 @@ import select
 import shutil
 import textwrap
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
 from functools import partial
-from pathlib import Path
 
 import pytest
 
 from tests.live.lab import Lab
+from tests.live.overlays import overlaid
 from tests.live.releases import DATA, copy_of_the_release, copy_of_the_tree, example, listing, run
 from tests.live.upgrade import check_upgrade, condor_lab, switch
 from tests.waiting import wait_for
 
-# /etc, /run and /var/log are the lab's own already.
-OVERLAY = """
-for directory in /usr /opt /var/lib /var/cache; do
-    layer=/srv/overlays$directory; mkdir -p $layer/upper $layer/work
-    options=lowerdir=$directory,upperdir=$layer/upper,workdir=$layer/work
-    mount -t overlay overlay -o $options $directory
-done
-printf '#!/bin/sh\\nexit 101\\n' >/usr/sbin/policy-rc.d; chmod +x /usr/sbin/policy-rc.d
-touch /etc/grid-security/testCA-hostcert.pem  # or ARC's package makes a CA
-"""
 # Debian has no RPM of ARC. This one has the real scanners, under the real name.
 ARC_SPEC = """
 %global __os_install_post %{nil}
@@ -59,16 +48,6 @@ def dist(tmp_path_factory):
     (release / "dist").rename(dist / "release")
     shutil.rmtree(tree)
     return dist
-
-
-@contextmanager
-def overlaid(lab):
-    on_the_host = [Path("/var/lib/dpkg/diversions"), Path(DATA, "scan-fork-job")]
-    before = [path.read_bytes() for path in on_the_host]
-    with lab:
-        lab.run("sh", "-ec", OVERLAY)
-        yield lab
-    assert [path.read_bytes() for path in on_the_host] == before
 
 
 def is_ours(lab):
@@ -123,6 +102,15 @@ def play(lab, settings):
     return lab.attempt(*ansible, *here, "/srv/play.yml", input="").stdout
 
 
+def puppet_applies(lab, settings):
+    """Puppet's status for the manual's manifest: 2 means changes, 4 failures."""
+    files = lab.outside("/srv/modules/profile/files")
+    files.mkdir(parents=True, exist_ok=True)
+    (files / "arcscan.conf").write_text(settings)
+    options = "--modulepath=/srv/modules", "--detailed-exitcodes", "--execute"
+    return lab.attempt("puppet", "apply", *options, example("installing.md", "Puppet")).returncode
+
+
 def assert_has_manual_pages(lab):
     assert "check-settings" in lab.run("man", "arcscan")
     assert "--dry-run" in lab.run("man", "arcscan", "install")
@@ -166,6 +154,11 @@ def test_the_deb(dist):
         assert re.search(r"ok=2 +changed=0 .*failed=0", play(lab, "interval = 5s\n"))
         assert lab.run("cat", "/etc/arcscan.conf") == "interval = 5s\n"
         assert is_ours(lab)
+
+        lab.run(ARCSCAN, "uninstall")
+        assert (puppet_applies(lab, "interval = soon\n"), is_ours(lab)) == (4, False)
+        assert [puppet_applies(lab, "interval = 6s\n") for _ in range(2)] == [2, 0]
+        assert (lab.run("cat", "/etc/arcscan.conf"), is_ours(lab)) == ("interval = 6s\n", True)
         lab.run("tee", "/etc/arcscan.conf", input=shipped)
 
         lab.run("sh", "-c", f"echo '# outdated' >>{DATA}/scan-fork-job.stock")

@@ -19,9 +19,13 @@ def condor_lab(name):
 
 
 def switch(lab, arcscan):
-    """`arcscan install`, with no wait for the stock scanner's minute of sleep."""
     lab.run("sh", "-c", f"echo 'metrics_file = {METRICS}' >/etc/arcscan.conf")
     lab.run(arcscan, "install")
+    end_stock_scanner(lab)
+
+
+def end_stock_scanner(lab):
+    """So that a test need not wait for its minute of sleep."""
     arex = lab.run("cat", PID_FILE).strip()
     stock = lab.attempt("pgrep", "--parent", arex, "--full", f"^/bin/sh {DATA}/scan-").stdout
     for pid in stock.split():
