@@ -51,6 +51,14 @@ def test_a_forged_id_cancels_nothing(ce, job, clock, shown, capfd):
     assert f"{ID} 1 is not cancelled again" in capfd.readouterr().err
 
 
+def test_a_hold_that_cannot_be_noted_does_not_hasten_the_cancels(ce, job, clock, faults):
+    ce.listed["1"], faults[f"{ID}.errors"] = Listed(State.HELD, "why"), errno.EIO
+    clock(601)
+    ce.scan()
+    ce.scan()
+    assert ce.cancelled == ["1"]
+
+
 def test_the_latest_attempt_is_the_one_cancelled(ce, job, clock):
     ce.descriptions["1"] = ce.descriptions["1"]._replace(batch_id="2")
     clock(601)

@@ -29,12 +29,14 @@ def read_log(job, text, written_at):
 def test_it_decides_only_without_a_record_and_never_stops_a_result(
     ce, monkeypatch, record, name, text, result
 ):
-    monkeypatch.setattr(Scripted, "evidence", [EvidenceFile("log", read_log, "its log")])
+    files = [EvidenceFile(key, read_log, "its log") for key in ("absent", "log")]
+    monkeypatch.setattr(Scripted, "evidence", files)
     job = ce.ended(ID, "1", record, grami=f"log={ce.sessions}/{ID}/{name}\n")
     job.write(job.session / "log", text)
     os.utime(job.session / "log", (5000, 5000))
     assert (ce.scan(), job.result) == (0, result)
     assert (f"\n{text}\n" in job.errors) == (name == "log")
+    assert (f"its log ({job.session}/log)" in job.errors) == (name == "log")
 
 
 @pytest.mark.parametrize("code", [0, 1])

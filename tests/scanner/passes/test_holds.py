@@ -1,6 +1,10 @@
+import time
+from contextlib import nullcontext
+
 import pytest
 
-from backends.base import BackendUnavailable, Cause, Ending, Limit, Listed, NoRecord, State
+from backends.base import BackendUnavailable, Cause, Ending, Limit, Listed, NoRecord, State, Usage
+from scanner.passes.locks import Locks
 from tests.scripted import EXITED, Scripted
 
 pytestmark = pytest.mark.usefixtures("without_a_store")
@@ -43,6 +47,7 @@ def test_a_changed_reason_is_noted_and_starts_the_time_again(ce, job, clock):
         (Ending(Cause.CANCELLED, "RemoveReason: Python-initiated action"), TOO_LONG),
         (Ending(Cause.OVER_LIMIT, limit=Limit.MEMORY), "271 job killed: vmem; held: no such file"),
         (EXITED, "0"),
+        (Ending(Cause.EXITED, exit_code=0), "0"),
     ],
 )
 def test_the_result_of_a_job_that_we_removed(ce, removed, record, result):
@@ -106,3 +111,24 @@ def test_a_hold_from_which_the_job_went_on_is_not_in_its_result(ce, job):
     ce.scan()
     ce.listed, ce.records = {}, {"1": Ending(Cause.CANCELLED)}
     assert (ce.scan(), job.result) == (0, "-1 Job was cancelled")
+
+
+@pytest.mark.parametrize(("started_s_ago", "is_told"), [(900, True), (300, False)])
+def test_a_hold_is_not_blamed_for_a_job_that_started_after_it(
+    ce, job, clock, started_s_ago, is_told
+):
+    clock(600)
+    usage = Usage(started_at=time.time() - started_s_ago)
+    ce.listed, ce.records = {}, {"1": Ending(Cause.CANCELLED, usage=usage)}
+    assert (ce.scan(), "held: no such file" in job.result) == (0, is_told)
+
+
+def test_a_hold_whose_job_another_scanner_has_locked_is_noted_later(ce, monkeypatch):
+    job = ce.add(ID, "1")
+    ce.listed["1"] = Listed(State.HELD, "why")
+    with monkeypatch.context() as patch:
+        patch.setattr(Locks, "claim", lambda _, name: nullcontext(name != ID))
+        ce.scan()
+    assert job.errors == "submitted\n"
+    ce.scan()
+    assert "is held: why" in job.errors

@@ -24,6 +24,7 @@ from scanner.passes import ledger
 from scanner.passes.ledger import Key, Memo, Obstacle, Trouble, load_ledger, save_ledger
 from scanner.site import Site
 from tests.scripted import EXITED
+from tests.site import Site as SiteOnDisk
 
 pytestmark = pytest.mark.usefixtures("without_a_store")
 
@@ -108,12 +109,14 @@ def test_hosts_given_as_a_list_cost_nobody_a_result(ce):
     assert (ce.scan(), other.result, ce.ask("explain", ID)["result"]["line"]) == (0, "0", "0")
 
 
-def test_a_ledger_that_cannot_be_read_for_now_is_not_replaced(ce, monkeypatch):
+def test_a_ledger_that_cannot_be_read_for_now_is_not_replaced(ce, faults, monkeypatch):
     waiting = ce.add(ID, "1")
     ce.listed["1"] = Provisional(TIMED_OUT)
     ce.scan()
     ce.listed, ce.records, before = {}, {"1": NoRecord.NEVER}, stored(ce).read_bytes()
     other = ce.ended(OTHER, "2")
+    ce.ended("blockedjob00", "3")
+    faults["blockedjob00.diag"] = errno.EIO
 
     def failing(*_):
         raise OSError(errno.EIO, "Input/output error")
@@ -122,7 +125,22 @@ def test_a_ledger_that_cannot_be_read_for_now_is_not_replaced(ce, monkeypatch):
         patch.setattr(ledger, "open", failing, raising=False)
         assert (ce.scan(), waiting.result, other.result) == (1, None, "0")
     assert stored(ce).read_bytes() == before
+    faults.clear()
     assert (ce.scan(), waiting.result) == (0, WALL)
+
+
+def test_an_unreadable_ledger_holds_up_no_other_directory(ce, monkeypatch, tmp_path):
+    def failing_for_the_first(path, *rest):
+        if str(path) == str(stored(ce)):
+            raise OSError(errno.EIO, "Input/output error")
+        return open(path, *rest)
+
+    second = SiteOnDisk(tmp_path / "second", "scripted")
+    held, ce.listed["2"] = second.add(OTHER, "2"), Listed(State.HELD, "why")
+    save_ledger(Site(str(ce.config)).controls[0], {Key(ID, "1"): Memo(waited_s=1)})
+    monkeypatch.setattr(ledger, "open", failing_for_the_first, raising=False)
+    ce.scan(ce.control, second.control)
+    assert "is held: why" in held.errors
 
 
 @pytest.mark.parametrize("rebooted", [False, True])
@@ -178,6 +196,11 @@ class TestProvisionalEnding:
         for seconds, result in (90, None), (11, WALL):
             clock(seconds)
             assert (ce.scan(), job.result) == (0, result)
+
+    def test_a_record_that_is_set_aside_does_not_lengthen_its_wait(self, ce, job, clock):
+        ce.records["1"] = Provisional()
+        clock(101)
+        assert (ce.scan(), job.result) == (0, WALL)
 
     def test_it_is_kept_when_the_batch_system_has_forgotten(self, ce, job):
         ce.listed, ce.records = {}, {"1": NoRecord.NEVER}

@@ -53,6 +53,24 @@ def test_an_odd_session_file(site, name, oddity):
         assert secret.read_text() == "exitcode=0\nsecret\n"
 
 
+@pytest.mark.parametrize(
+    ("kind", "note"),
+    [("diag", "The diag could not be completed"), ("comment", "output could not be read (")],
+)
+def test_the_errors_file_says_what_could_not_be_used(site, kind, note):
+    job = site.ended(ID)
+    getattr(job, kind).unlink()
+    os.mkfifo(getattr(job, kind))
+    assert (site.scan(), note in job.errors, "()" in job.errors) == (0, True, False)
+
+
+def test_a_diag_that_can_be_read_but_not_written_is_noted(site, monkeypatch):
+    job = site.ended(ID)
+    monkeypatch.setattr("scanner.arc.session.append_to_diag", lambda *_: "Permission denied")
+    site.scan()
+    assert "The diag could not be completed (Permission denied)" in job.errors
+
+
 @pytest.mark.parametrize("kind", ["errors", "grami"])
 def test_a_missing_control_file(site, kind):
     job = site.ended(ID)

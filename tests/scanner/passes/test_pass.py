@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from backends.base import Listed, NoRecord, State
+from backends.base import Cause, Ending, Listed, NoRecord, Provisional, State
 from scanner.cli.scan import scan
 from tests.scripted import EXITED, Scripted, ScriptedSite
 from tests.site import Site
@@ -180,6 +180,12 @@ def test_a_job_that_will_never_have_a_record_does_not_wait(site):
     job = site.ended(ID, ending=NoRecord.NEVER, state="CANCELING")
     site.scan()
     assert job.result == "-1 Job was cancelled"
+
+
+def test_a_job_cannot_claim_more_time_than_it_has_existed(site):
+    job = site.ended(ID, ending=NoRecord.NEVER, diag="WallTime=90000s\nexitcode=0\n")
+    site.scan()
+    assert "wall time, 90000 s, is not possible" in job.errors
 
 
 def test_a_held_job_is_reported_once_and_left(site, clock, capfd):
@@ -368,3 +374,10 @@ def test_a_cancelled_job_that_never_started_awaits_no_record_that_cannot_come(
         (job.session / ".comment").touch()
     site.scan()
     assert job.result == result
+
+
+def test_such_a_job_keeps_the_words_that_the_backend_has_for_it(site, monkeypatch):
+    monkeypatch.setattr(Scripted, "records_unstarted_jobs", False)
+    offer = Provisional(Ending(Cause.CANCELLED, "Job was cancelled by root"), wait_s=30)
+    job = site.ended(ID, ending=offer, state="CANCELING")
+    assert (site.scan(), job.result) == (0, "-1 Job was cancelled by root")

@@ -113,6 +113,16 @@ def test_one_jobs_missing_directory_is_not_an_outage(ce, clock):
     assert (ce.scan(), job.result) == (0, "0")
 
 
+def test_a_root_that_goes_away_as_a_new_diag_is_written_gives_no_result(ce, monkeypatch):
+    def unmount(*_):
+        ce.sessions.rename(ce.root / "away")
+
+    job = ce.ended(ID, "1")
+    job.diag.unlink()
+    monkeypatch.setattr("scanner.arc.diag_file.complete", unmount)
+    assert (ce.scan(), job.result) == (1, None)
+
+
 def test_the_ending_of_a_blocked_job_outlives_its_record(ce, faults):
     job = ce.ended(ID, "1", Ending(Cause.NODE_FAILURE, "Node fail on n7"))
     faults[f"{ID}.diag"] = errno.EIO
