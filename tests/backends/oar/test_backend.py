@@ -69,7 +69,9 @@ def test_a_refused_reservation(oar):
     assert answer(19).usage == Usage()
 
 
-def test_a_dead_node_explains_a_kill(oar2):
+@pytest.mark.parametrize("more_resources", [[], range(6, 99)], ids=["a core", "the whole node"])
+def test_a_dead_node_explains_a_kill(oar2, more_resources):
+    oar2.views["-f"]["28"]["assigned_resources"] += more_resources
     assert line(28) == "-1 Node fail: OAR killed the job, and node2 is Dead"
 
 

@@ -5,7 +5,7 @@ import pwd
 import pytest
 
 from backends import accounts, process
-from backends.base import BackendUnavailable, Cause, NoRecord, Provisional
+from backends.base import QUERY_DEADLINE_S, BackendUnavailable, Cause, NoRecord, Provisional
 from backends.sge import accounting_file
 from backends.sge.search import Search
 from tests.backends.sge.replay import ACCEPTED_AT, NOW, altered, job, line_of, recorded
@@ -138,6 +138,14 @@ def test_a_search_that_runs_out_of_time_keeps_what_it_found(cell, bytes_read, mo
     monkeypatch.setattr(Search, "is_over", property(lambda _: len(bytes_read) > 1))
     recent, ancient = cell.ask(job(1), job(2, accepted_at=0))
     assert (recent.exit_code, ancient) == (0, NoRecord.NOT_YET)
+
+
+def test_a_search_gives_up_before_its_query_is_killed(clock):
+    search = Search([job(2)])
+    clock(QUERY_DEADLINE_S / 2)
+    assert not search.is_over
+    clock(QUERY_DEADLINE_S / 3)
+    assert search.is_over
 
 
 def test_a_file_that_hangs_is_an_outage_and_does_not_hang_the_watch(cell, monkeypatch):

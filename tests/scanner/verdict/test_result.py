@@ -47,6 +47,13 @@ def killed(**usage):
         (killed(wall_s=96), SILENT, "271 job killed: wall; used 96 s, requested 100 s"),
         (killed(wall_s=95), SILENT, "-1 Job was killed by SIGKILL"),
         (killed(user_cpu_s=81), Wrapper(137), "271 job killed: cput; used 81 s, requested 100 s"),
+        (killed(wall_s=96), Wrapper(129), "271 job killed: wall; used 96 s, requested 100 s"),
+        (killed(wall_s=96), Wrapper(128), "128 Job failed with exit code 128"),
+        (
+            Ending(Cause.KILLED, "Killed by root", usage=Usage(wall_s=96)),
+            SILENT,
+            "271 job killed: wall; used 96 s, requested 100 s",
+        ),
         (killed(user_cpu_s=80), SILENT, "-1 Job was killed by SIGKILL"),
         (
             killed(wall_s=96, resident_kb=101376),
@@ -76,6 +83,24 @@ def test_the_table(ending, wrapper, line):
 def test_a_job_that_is_being_cancelled_is_not_blamed_on_a_limit():
     verdict = decide(Request(LIMITS, cancelling=True), killed(wall_s=99), SILENT)
     assert (verdict.line, verdict.inferred) == ("-1 Job was cancelled", False)
+
+
+@pytest.mark.parametrize(
+    ("cause", "wrapper", "code"),
+    [(Cause.EXITED, Wrapper(3), 3), (Cause.EXITED, SILENT, 4), (Cause.EVICTED, SILENT, None)],
+)
+def test_the_payloads_code_is_the_wrappers_else_that_of_a_script_that_exited(cause, wrapper, code):
+    assert decide(Request(), Ending(cause, exit_code=4), wrapper).payload_code == code
+
+
+def test_with_no_record_the_cause_is_not_known():
+    assert decide(Request(), None, SILENT).cause is None
+    assert decide(Request(), Ending(Cause.UNKNOWN), SILENT).cause is Cause.UNKNOWN
+
+
+def test_memory_is_told_in_units_of_1024():
+    ending = Ending(Cause.OVER_LIMIT, limit=Limit.MEMORY, usage=Usage(resident_kb=4 << 20))
+    assert decide(Request(), ending, SILENT).line == "271 job killed: vmem; used 4096 MB"
 
 
 def test_only_a_guess_is_marked_as_inferred():

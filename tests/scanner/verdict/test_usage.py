@@ -20,6 +20,7 @@ from scanner.verdict.usage import account
         (0, 9000, 1, 101, True),
         (None, 9000, 2, 202, True),
         (400, 9000, 1, 400, True),
+        (400, 900, 1, 400, True),
         # It took more cores than it was given.
         (400, 395, 1, 400, False),
         (400, 405, 1, 400, False),
@@ -27,6 +28,7 @@ from scanner.verdict.usage import account
         (110, 100, 1, 110, False),
         # The batch system's figure is impossible.
         (400, 90, 1, 101, True),
+        (200, 90, 1, 101, True),
         (2**31, 90, 1, 90, True),
         (2**31, None, 1, None, True),
         (-5, 90, 1, 90, True),
@@ -45,6 +47,31 @@ def test_a_counter_that_wrapped_round_does_not_take_the_other_with_it():
     )
 
 
+def test_cpu_time_that_is_cut_down_keeps_its_proportions():
+    found = account(Usage(99), Usage(user_cpu_s=750, system_cpu_s=250), 1).usage
+    assert (found.user_cpu_s, found.system_cpu_s) == (75, 25)
+
+
+def test_a_job_with_no_known_cores_has_one():
+    assert account(Usage(100, 50), Usage(user_cpu_s=150), None).usage.cpu_s == 50
+
+
+def test_each_node_adds_room_for_cpu_time_and_memory():
+    batch = Usage(99, 40_000, resident_kb=40 << 30, hosts=("n1", "n2"))
+    found = account(batch, Usage(), 2)
+    assert (found.usage.cpu_s, found.usage.resident_kb, found.notes) == (40_000, 40 << 30, ())
+
+
+@pytest.mark.parametrize(("own_s", "accounted"), [(120, 120), (5000, None)])
+def test_the_jobs_own_wall_time_may_pass_its_run_only_by_clock_skew(own_s, accounted):
+    batch = Usage(started_at=1_800_000_000, ended_at=1_800_000_100)
+    assert account(batch, Usage(own_s), 1).usage.wall_s == accounted
+
+
+def test_what_nobody_measured_stays_unknown():
+    assert account(Usage(), Usage(hosts=("n1", "n2")), None).usage == Usage(hosts=("n1",))
+
+
 def test_the_jobs_own_wall_time_is_within_the_time_that_it_had():
     own = Usage(wall_s=9e6, user_cpu_s=9e6)
     for batch, age_s in (Usage(), 500), (Usage(0, started_at=10, ended_at=10), None):
@@ -57,6 +84,7 @@ def test_the_jobs_own_wall_time_is_within_the_time_that_it_had():
 def test_impossible_memory_is_not_accounted():
     found = account(Usage(resident_kb=500), Usage(resident_kb=10**14), 1)
     assert (found.usage.resident_kb, len(found.notes)) == (500, 1)
+    assert f"{10**14} kB" in found.notes[0]
 
 
 def test_the_other_figures():
