@@ -160,11 +160,15 @@ class Exporter:
                     stored, again_at = troubles, time.monotonic() + _LATEST_WRITE_S
 
     def _failed(self, setting: str, message: str) -> None:
+        is_new = setting not in self._troubles
         self._troubles[setting] = message
+        if is_new:
+            self._changed.set()
         self._log.trouble(setting, message)
 
     def _worked(self, setting: str, message: str) -> None:
-        self._troubles.pop(setting, None)
+        if self._troubles.pop(setting, None):
+            self._changed.set()
         self._log.resolved(setting, message)
 
     def _serve(self, address: Address) -> None:
