@@ -30,6 +30,10 @@ def pytest_collection_modifyitems(config, items):
             item.add_marker(pytest.mark.timeout(deadline_s))  # a test's own marker wins
 
 
+def pytest_collection_finish():
+    gc.freeze()  # or each forked child's collector would touch, and so copy, every test's objects
+
+
 @pytest.fixture(autouse=True)
 def _apart_from_the_host(monkeypatch, tmp_path_factory):
     """No test reads the host's settings or writes its state, and none changes the next one's."""

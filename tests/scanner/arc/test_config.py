@@ -1,4 +1,5 @@
 import os
+import string
 
 import pytest
 from hypothesis import given
@@ -97,7 +98,7 @@ def test_the_sites_environment_is_taken_on(tmp_path, monkeypatch):
     assert os.environ == {"SGE_CELL": "second", "SGE_ROOT": "/a b"}
 
 
-WORDS = st.from_regex(r"[a-z_/]{1,8}", fullmatch=True)
+WORDS = st.text(string.ascii_lowercase + "_/", min_size=1, max_size=8)
 
 
 @given(st.dictionaries(WORDS, st.dictionaries(WORDS, st.text("a #=[]\"'").map(str.strip))))
