@@ -24,16 +24,21 @@ def records_of(client: Client, batch_ids: Iterable[str]) -> dict[str, Record]:
     return stored
 
 
-def ended_since(client: Client, since: float, uids: Collection[int]) -> dict[str, Record]:
-    """Only the rows that ended then: neither a later attempt nor a resized job's earlier parts."""
+def ended_since(client: Client, since: float, uids: Collection[int]) -> dict[str, int]:
+    """By id, when it ended.
+
+    Not the records: asked by time, slurmdbd leaves out every step that ended earlier, with its
+    usage. It also leaves out a later attempt, and a resized job's earlier parts.
+    """
     named = "--user=" + ",".join(map(str, sorted(uids)))
-    argv = records.sacct(
+    argv = (
+        *records.SACCT_ENDS,
         named if len(uids) <= _MOST_NAMED_ACCOUNTS else "--allusers",
         "--state=" + ",".join(states.FINAL_STATES),
         f"--starttime={_instant(since)}",
         f"--endtime={_instant(time.time() + CLOCK_SKEW_S)}",
     )
-    return client.ask(argv, records.parse_accounting)
+    return client.ask(argv, records.parse_ends)
 
 
 def foreign(job: Job, row: Row) -> Provisional | None:

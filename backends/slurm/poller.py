@@ -1,4 +1,4 @@
-"""Finds endings between passes, usually with one small query to slurmdbd."""
+"""Finds endings between passes, usually with one or two small queries to slurmdbd."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from backends.slurm.client import Client
 from backends.slurm.controller import Controller
 from backends.slurm.records import Record, Row
 
-# Up to this many jobs are asked about by id. Beyond it, the question is what has ended lately.
+# Up to this many jobs are asked about by id. Beyond it, only those that have ended lately.
 MOST_NAMED_JOBS = 20
 # Without a database a look is a listing, so it is made only for a few jobs of one account.
 _MOST_LISTED_JOBS = 200
@@ -32,12 +32,9 @@ class Poller:
 
     def in_database(self, jobs: Sequence[Job], shown: Mapping[str, Row]) -> Iterator[Ended]:
         """`shown` has the controller's rows, as of the last pass."""
-        by_id = len(jobs) <= MOST_NAMED_JOBS
-        stored = self._records(jobs) if by_id else self._recent(jobs)
+        jobs = jobs if len(jobs) <= MOST_NAMED_JOBS else self._ended_lately(jobs)
+        stored = database.records_of(self._client, [job.batch_id for job in jobs])
         over = [job for job in jobs if _is_end_of(job, stored.get(job.batch_id), shown)]
-        # The batch step stays with the first part of a resized job.
-        partial = [job for job in over if not by_id and _lacks_batch_step(stored[job.batch_id])]
-        stored.update(self._records(partial))
         doubtful = []
         for job in over:
             record = stored[job.batch_id]
@@ -61,21 +58,18 @@ class Poller:
             if row and states.is_final(row) and not database.foreign(job, row):
                 yield Ended(job.grid_id, job.batch_id, states.ending(Record(row), row))
 
-    def _records(self, jobs: Sequence[Job]) -> dict[str, Record]:
-        return database.records_of(self._client, [job.batch_id for job in jobs])
-
-    def _recent(self, jobs: Sequence[Job]) -> dict[str, Record]:
+    def _ended_lately(self, jobs: Sequence[Job]) -> list[Job]:
         now = time.monotonic()
         # While nothing ends, the window moves on all the same, a little further behind.
         idle_s = max(self._looked_at - self._newest_seen_at - _OVERLAP_S, 0)
         since = self._newest_end + idle_s - _OVERLAP_S if self._newest_end else 0
         since = max(since, time.time() - CLOCK_SKEW_S)
-        stored = database.ended_since(self._client, since, {job.uid for job in jobs})
-        newest_end = max((record.job.ended_at for record in stored.values()), default=0)
+        ends = database.ended_since(self._client, since, {job.uid for job in jobs})
+        newest_end = max(ends.values(), default=0)
         if newest_end > self._newest_end:
             self._newest_end, self._newest_seen_at = newest_end, now
         self._looked_at = now
-        return stored
+        return [job for job in jobs if job.batch_id in ends]
 
     def _is_beyond_doubt(self, record: Record) -> bool:
         """Whether Slurm will not run the job again. The database alone does not say."""
@@ -97,7 +91,3 @@ def _is_end_of(job: Job, record: Record | None, shown: Mapping[str, Row]) -> boo
         and database.is_last_attempt(record, shown.get(job.batch_id))
         and not database.foreign(job, record.job)
     )
-
-
-def _lacks_batch_step(record: Record) -> bool:
-    return bool(record.job.allocation) and record.batch_step is None

@@ -18,6 +18,7 @@ _ACCOUNTING_COLUMNS = (
     *("End", "Elapsed", "Timelimit", "AllocCPUS", "AllocTRES", "NodeList", "Reason"),
     *("User", "UserCPU", "SystemCPU", "MaxRSS", "MaxVMSize", "TRESUsageInTot"),
 )
+_END_COLUMNS = _ACCOUNTING_COLUMNS[: _ACCOUNTING_COLUMNS.index("End") + 1]
 _USABLE_NODE_STATES = ("idle", "mixed", "allocated", "completing", "planned", "reserved", "blocked")
 
 # --all brings hidden partitions. Without --local, a silent member of a federation would leave the
@@ -32,6 +33,7 @@ SQUEUE = (
     "--Format=" + ":|,".join(_QUEUE_COLUMNS) + ":",
 )
 SINFO = ("sinfo", "--all", "--local", "--Node", "--format=%N|%T|%E")
+SACCT_ENDS = ("sacct", "--parsable2", "--allocations", "--format=" + ",".join(_END_COLUMNS))
 
 
 class Row(NamedTuple):
@@ -144,6 +146,13 @@ def parse_accounting(text: str) -> dict[str, Record]:
             steps[batch_id] = []
             records[batch_id] = Record(row, steps[batch_id], _ACCOUNTING_COLUMNS)
     return records
+
+
+def parse_ends(text: str) -> dict[str, int]:
+    """By id, when it ended."""
+    rows = (line.split("|") for line in table("sacct", text, "JobIDRaw|"))
+    last = len(_END_COLUMNS) - 1
+    return {cells[0]: fields.number(cells[last]) or 0 for cells in rows if len(cells) > last}
 
 
 def parse_nodes(text: str) -> dict[str, Node]:

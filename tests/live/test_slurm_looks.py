@@ -5,6 +5,7 @@ import time
 import pytest
 
 from backends.slurm.poller import MOST_NAMED_JOBS
+from tests.live.condor_ce import BURN
 from tests.live.lab import Lab
 from tests.live.processes import resident
 from tests.live.slurm import Scanner, Slurm
@@ -56,6 +57,17 @@ def test_each_kind_of_ending_is_found(slurm, waiting):
     assert cancelled.result == "-1 Job was cancelled by grid01 (uid 7001)"
     assert (resized.result, resized.usage["processors"]) == ("0", "2")
     assert not any(job.result for job in others)
+
+
+def test_a_step_that_ended_long_before_its_job_is_accounted(slurm):
+    scanner = Scanner(slurm.lab, "site-steps")
+    others = [track(scanner, slurm.submit("true", "--hold")) for _ in range(MOST_NAMED_JOBS + 1)]
+    with without_passes(scanner):
+        wait_for(lambda: "JobHeldUser" in others[0].errors, 30, "the first pass")
+        job = track(scanner, slurm.submit(f"srun {BURN % 2}; sleep 25"), 0)
+        track(scanner, slurm.submit("sleep 20"), 0)  # its end moves the look's window on
+        assert wait_for(lambda: job.result, 90) == "0"
+    assert int(job.usage["usertime"].rstrip("s")) + int(job.usage["kerneltime"].rstrip("s")) >= 2
 
 
 def test_a_job_that_slurm_requeues_for_its_exit_code_is_finished_by_its_last_attempt(slurm):

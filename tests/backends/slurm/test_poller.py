@@ -33,10 +33,10 @@ def window(slurm, edge):
     return calendar.timegm(time.strptime(text, "%Y-%m-%dT%H:%M:%S"))
 
 
-@pytest.mark.parametrize("crowd", [0, 1000])
-def test_a_script_that_has_just_exited_costs_one_query(slurm, crowd):
+@pytest.mark.parametrize(("crowd", "queries"), [(0, 1), (1000, 2)])
+def test_a_script_that_has_just_exited_needs_only_the_database(slurm, crowd, queries):
     endings = found(slurm, "exit0", "exit3", crowd=crowd)
-    assert (len(slurm.calls("sacct")), slurm.calls("squeue")) == (1, [])
+    assert (len(slurm.calls("sacct")), slurm.calls("squeue")) == (queries, [])
     assert endings == {case: slurm.answer(case) for case in ("exit0", "exit3")}
 
 
@@ -94,10 +94,12 @@ def test_the_window_is_open_to_a_slurm_whose_clock_is_ahead(slurm, clock):
     assert window(slurm, "end") > clock.now + 200
 
 
-def test_a_record_that_may_be_the_last_part_of_a_resized_job_is_asked_for_whole(slurm):
-    slurm.edit("sacct", "\n3.batch|", "\n3.0|")
+def test_a_record_is_asked_for_by_id_and_only_if_its_job_has_ended(slurm):
+    found(slurm, crowd=1000)
+    assert len(slurm.calls("sacct")) == 1
     found(slurm, "exit0", crowd=1000)
-    assert slurm.calls("sacct")[1].endswith("--jobs=3")
+    by_id = slurm.calls("sacct")[-1]
+    assert by_id.endswith("--jobs=3") and "--starttime" not in by_id
 
 
 @pytest.mark.parametrize("skew_s", [-200, 0, 200])
