@@ -302,7 +302,7 @@ class Polls(Protocol):
 
     @property
     def poll_s(self) -> float | None:
-        """Between two looks, while the answers are quick. None asks for no looks."""
+        """From the last look to the next, while the answers are quick. None asks for no looks."""
 
     @property
     def quiet_interval_s(self) -> float:

@@ -31,8 +31,9 @@ from backends.text import parse_duration
 # How long the database may trail the controller before the controller's word is taken without it.
 RECORD_WAIT_S = 180
 _USUAL_INTERVAL_S = 30
-# With many jobs a look is dearer, and the passes add to the load.
-_POLL_S, _BUSY_POLL_S = 2.0, 3.1
+_POLL_S = 2.0
+# With many jobs the passes add to the load. This pace keeps it under half of ARC's scanner's.
+_BUSY_S_PER_QUERY = 2.6
 _STOCK_S_PER_JOB = 0.025
 _LONGEST_QUIET_INTERVAL_S = 150  # half of the time for which the controller keeps an ended job
 _HIDDEN = Listed(State.UNKNOWN, "not listed, but Slurm's PrivateData may hide it from this user")
@@ -110,7 +111,9 @@ class SlurmBackend(Backend):
         # A site that has raised the period has asked for quiet.
         if self.interval_s > _USUAL_INTERVAL_S:
             return None
-        return _POLL_S if self._tracked <= MOST_NAMED_JOBS else _BUSY_POLL_S
+        if self._tracked <= MOST_NAMED_JOBS:
+            return _POLL_S
+        return _BUSY_S_PER_QUERY * self._poller.last_queries
 
     @property
     def quiet_interval_s(self) -> float:

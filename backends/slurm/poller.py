@@ -20,19 +20,22 @@ _MOST_CONFIRMATIONS = 3
 # before its end can be 5 s late, and ends are in whole seconds.
 _OVERLAP_S = 6
 # An older record may be of a job that somebody has requeued since.
-_FRESH_S = 6
+_FRESH_S = 7
 
 
 class Poller:
     def __init__(self, client: Client, controller: Controller) -> None:
         self._client, self._controller = client, controller
+        self.last_queries = 1  # to the database, in the last look
         # The window follows the records' own times, so neither clock skew nor lag loses any.
         self._newest_end = 0.0
         self._newest_seen_at = self._looked_at = 0.0
 
     def in_database(self, jobs: Sequence[Job], shown: Mapping[str, Row]) -> Iterator[Ended]:
         """`shown` has the controller's rows, as of the last pass."""
-        jobs = jobs if len(jobs) <= MOST_NAMED_JOBS else self._ended_lately(jobs)
+        is_many = len(jobs) > MOST_NAMED_JOBS
+        jobs = self._ended_lately(jobs) if is_many else jobs
+        self.last_queries = 2 if is_many and jobs else 1
         stored = database.records_of(self._client, [job.batch_id for job in jobs])
         over = [job for job in jobs if _is_end_of(job, stored.get(job.batch_id), shown)]
         doubtful = []

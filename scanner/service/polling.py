@@ -91,17 +91,17 @@ class Polling:
         return time.monotonic() >= self._active_at + QUIET_AFTER_S
 
     def _look(self, source: Polls) -> None:
-        scanner, started_at, usual_s = self._scanner, time.monotonic(), source.poll_s or 0
+        scanner, started_at = self._scanner, time.monotonic()
         try:
             endings = source.poll(list(self._jobs.values()))
-            self._pause_s = max(usual_s, (time.monotonic() - started_at) * _SPACING)
+            self._pause_s = max(source.poll_s or 0, (time.monotonic() - started_at) * _SPACING)
             for control in scanner.controls if endings else ():
                 dues = survey_endings(control, endings, scanner.memos.get(control, {}))
                 scanner.finisher.finish(control, dues, Turn.EVENT)
         except (BackendUnavailable, ConfigError, OSError) as error:
             scanner.log.trouble("look", f"results will wait for a full pass: {error}")
             slow_s = (time.monotonic() - started_at) * _SPACING
-            self._pause_s = max(2 * self._pause_s, 2 * usual_s, slow_s)
+            self._pause_s = max(2 * self._pause_s, 2 * (source.poll_s or 0), slow_s)
         else:
             scanner.log.resolved("look", "results come between passes again")
             for ended in endings:

@@ -102,6 +102,16 @@ def test_a_record_is_asked_for_by_id_and_only_if_its_job_has_ended(slurm):
     assert by_id.endswith("--jobs=3") and "--starttime" not in by_id
 
 
+def test_among_many_jobs_a_look_that_took_two_queries_gets_twice_the_pause(slurm):
+    backend = slurm.backend()
+    backend.queue([slurm.job("exit0")] * 1000)
+    pauses_s = []
+    for cases in [], ["exit0"], []:
+        found(slurm, *cases, backend=backend, crowd=1000)
+        pauses_s.append(backend.poll_s)
+    assert pauses_s == [2.6, 5.2, 2.6]
+
+
 @pytest.mark.parametrize("skew_s", [-200, 0, 200])
 def test_the_window_follows_the_records_and_moves_on_when_idle(slurm, clock, skew_s):
     clock.now = LAST_ENDED_AT + skew_s
