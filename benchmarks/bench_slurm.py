@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
 from benchmarks.measure import Row, cost, cpu_row, without_sleep
-from benchmarks.slurm_cluster import LATER, STOCK, Ce, Daemons, await_records, diag, submit
+from benchmarks.slurm_cluster import LATER, STOCK, Ce, Daemons, await_records, diag, load_s, submit
 from tests.live import processes
 from tests.live.lab import JOB_USER, Lab
 from tests.waiting import wait_for
@@ -116,20 +116,17 @@ def _quiet_gap_s(lab, waiting):
 
 def _one_ending_a_second(lab, waiting):
     daemons = Daemons(lab)
-    # What the endings themselves cost the daemons, with no scanner, is taken off.
-    _, start = _start_endings(lab, ENDINGS)
-    [unwatched_s] = _growth(start, ENDINGS, daemons.cpu_s)
-    ours = _watch(lab, "busy", waiting, daemons, unwatched_s)
-    hasty = _watch(lab, "hasty", waiting, daemons, unwatched_s, HASTY)
+    ours = _watch(lab, "busy", waiting, daemons)
+    hasty = _watch(lab, "hasty", waiting, daemons, HASTY)
 
     # It takes about a minute over this many jobs, so one pass is its load for these endings.
     stock = Ce(lab, "busy-stock", counted=True)
     for batch_id in waiting:
         stock.track(batch_id)
     jobs = {each: stock.track(each.batch_id, diag(each.exit_code)) for each in ours.endings}
-    idle_share, before_s = daemons.idle_share(), daemons.cpu_s()
-    stock_pass = cost(lab, *without_sleep(lab), STOCK, *stock.arguments)
-    stock_load_s = daemons.cpu_s() - before_s - idle_share * stock_pass.wall_s
+    with daemons.sampled() as samples:
+        stock_pass = cost(lab, *without_sleep(lab), STOCK, *stock.arguments)
+    stock_load_s = load_s(samples, stock.queries())
     _await_results(jobs)
 
     work = f"Slurm, one ending a second, {TRACKED:,} tracked: "
@@ -142,7 +139,7 @@ def _one_ending_a_second(lab, waiting):
     yield Row(work + "the scanner's CPU", *shown, share < 0.02)
 
 
-def _watch(lab, name, waiting, daemons, unwatched_s, change=None):
+def _watch(lab, name, waiting, daemons, change=None):
     ce = Ce(lab, name, counted=True)
     for batch_id in waiting:
         ce.track(batch_id)
@@ -150,12 +147,16 @@ def _watch(lab, name, waiting, daemons, unwatched_s, change=None):
     with processes.resident(lab, program, *ce.arguments, log=ce.log) as scanner:
         endings, start = _start_endings(lab, ENDINGS)
         jobs = {each: ce.track(each.batch_id, diag(each.exit_code)) for each in endings}
-        meters = daemons.cpu_s, lambda: len(ce.queries()), lambda: processes.cpu_s(scanner)
-        load_s, queries, own_s = _growth(start, ENDINGS, *meters)
+        time.sleep(start - time.time())
+        before_s = processes.cpu_s(scanner)
+        with daemons.sampled() as samples:
+            time.sleep(ENDINGS)
+        own_s = processes.cpu_s(scanner) - before_s
         _await_results(jobs)
+    queries = [each for each in ce.queries() if start <= each.began_at < start + ENDINGS]
     delays = [_delay_s(lab, each.batch_id, job) for each, job in jobs.items()]
     median_s = statistics.median(delays)
-    return Watch(endings, median_s, max(delays), queries, load_s - unwatched_s, own_s)
+    return Watch(endings, median_s, max(delays), len(queries), load_s(samples, queries), own_s)
 
 
 def _delay_row(work, ours, hasty, stock_pass_s, stock_load_s):
@@ -202,13 +203,6 @@ def _start_endings(lab, count):
 def _submit_timed(lab, wait, exit_code):
     script = f"#!/bin/sh\n{wait}\ndate +%s.%N >end-$SLURM_JOB_ID\nexit {exit_code}\n"
     return lab.run("sbatch", "--parsable", "--no-requeue", user=JOB_USER, input=script).strip()
-
-
-def _growth(start, seconds, *meters):
-    time.sleep(start - time.time())
-    before = [meter() for meter in meters]
-    time.sleep(seconds)
-    return [meter() - first for meter, first in zip(meters, before)]
 
 
 def _await_results(jobs):

@@ -3,7 +3,10 @@
 import ctypes
 import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
+from threading import Event
+from typing import NamedTuple
 
 import psutil
 
@@ -14,6 +17,21 @@ from tests.waiting import wait_for
 DAEMONS = "slurmctld", "slurmdbd", "mariadbd"
 STOCK = "/usr/share/arc/scan-SLURM-job.stock"
 LATER = "--begin=now+1day"
+SAMPLE_EVERY_S = 0.01
+TIMED = """#!/bin/bash
+began=$EPOCHREALTIME; /usr/bin/{name} "$@"; status=$?
+echo $began $EPOCHREALTIME >>{calls}; exit $status
+"""
+
+
+class Query(NamedTuple):
+    began_at: float
+    ended_at: float
+
+
+class Sample(NamedTuple):
+    at: float
+    cpu_s: float
 
 
 def submit(lab, count, options="", user=JOB_USER):
@@ -60,15 +78,13 @@ class Ce(Site):
         return self.add(f"benchjob{batch_id:0>6}", batch_id, diag=diag)
 
     def queries(self):
-        return self._calls.read_text().split()
+        return [Query(*map(float, line.split())) for line in self._calls.read_text().splitlines()]
 
     def _count_queries(self):
         self._calls.touch()
         for name in "squeue", "sacct", "scontrol":
             path = self.root / name
-            path.write_text(
-                f'#!/bin/sh\necho {name} >>{self.seen_as}/calls\nexec /usr/bin/{name} "$@"\n'
-            )
+            path.write_text(TIMED.format(name=name, calls=self.seen_as / "calls"))
             path.chmod(0o755)
         text = self.config.read_text()
         self.config.write_text(text.replace("[arex]", f"slurm_bin_path = {self.seen_as}\n[arex]"))
@@ -91,11 +107,31 @@ class Daemons:
         lasting_s = sum(map(_thread_cpu_s, threads))
         return sum(map(_process_cpu_s, self._pids.values())) - lasting_s
 
-    def idle_share(self, seconds=5):
-        """Of a core, while nothing happens."""
-        before = self.cpu_s()
-        time.sleep(seconds)
-        return (self.cpu_s() - before) / seconds
+    @contextmanager
+    def sampled(self):
+        """Yields a list, which grows until the block ends."""
+        samples, stop = [], Event()
+
+        def take():
+            while not stop.wait(SAMPLE_EVERY_S):
+                samples.append(Sample(time.time(), self.cpu_s()))
+
+        with ThreadPoolExecutor() as beside:
+            taking = beside.submit(take)
+            try:
+                yield samples
+            finally:
+                stop.set()
+            taking.result()
+
+
+def load_s(samples, queries):
+    """The CPU spent while a query ran or was cleared up. The rest is the jobs' own, and varies."""
+    return sum(
+        after.cpu_s - before.cpu_s
+        for before, after in zip(samples, samples[1:])
+        if any(q.began_at <= after.at and before.at <= q.ended_at + SAMPLE_EVERY_S for q in queries)
+    )
 
 
 def _thread_cpu_s(schedstat):
