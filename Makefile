@@ -9,8 +9,9 @@ INSTALL := $(BIN)/python -m pip install --quiet --quiet
 demo: .venv/product
 	@$(BIN)/arcscan demo
 
+# Without bytecode, each program that a test starts would compile the source again.
 test: .venv/test
-	$(PYTEST) -q -n 4 --dist worksteal
+	PYTHONDONTWRITEBYTECODE= $(PYTEST) -q -n 4 --dist worksteal
 
 lint: .venv/lint
 	$(BIN)/ruff check .

@@ -9,7 +9,7 @@ import pytest
 from hypothesis import settings
 
 pytest.register_assert_rewrite(
-    "tests.agreement", "tests.contract", "tests.live.condor_ce", "tests.live.lab"
+    "tests.agreement", "tests.contract", "tests.crashes", "tests.live.condor_ce", "tests.live.lab"
 )
 settings.register_profile("seeded", derandomize=True, database=None, deadline=None, max_examples=60)
 settings.load_profile("seeded")
