@@ -55,6 +55,12 @@ def without_a_store(monkeypatch):
 
 
 @pytest.fixture
+def without_deadlines(monkeypatch):
+    """For tests of what records mean. A child for each question would be half of their cost."""
+    monkeypatch.setattr("backends.process.call", lambda what, function, *_: function())
+
+
+@pytest.fixture
 def time_zone(monkeypatch):
     """Call it with a POSIX TZ value, which needs no zone database."""
 

@@ -1,6 +1,7 @@
 """A pass that meets a kill, or a full disk, at a chosen write."""
 
 import errno
+import fcntl
 import mmap
 import os
 import shutil
@@ -55,6 +56,9 @@ def scan_with_fault(site, at_write, fault):
         finally:
             os._exit(status)
     status = os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1])
+    for path in site.control.glob("*.lock"):
+        with open(path, "r+") as file:
+            fcntl.lockf(file, fcntl.LOCK_EX)  # a killed worker holds its job until it has gone
     is_unfinished = len(list(site.control.glob("*.lrms_done"))) < len(site.records)
     assert status in (int(is_unfinished), -signal.SIGKILL)
     return count[0] >= at_write

@@ -6,7 +6,6 @@ import pytest
 
 from tests.crashes import WRAPPER, fresh_site, scan_with_fault
 from tests.scripted import EXITED
-from tests.waiting import wait_for
 
 pytestmark = pytest.mark.usefixtures("without_a_store")
 
@@ -28,8 +27,6 @@ def test_the_next_pass_leaves_the_same_files(tmp_path, monkeypatch, fault):
         site = three_jobs()
         if not scan_with_fault(site, at_write, fault):
             break
-        # A killed worker holds its job's lock until it has gone.
-        wait_for(lambda site=site: site.scan() == 0 and len(site.files()) >= len(undisturbed))
         site.scan()
         assert site.files() == undisturbed, f"after a fault at write {at_write}"
     assert at_write > 25

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from backends.condor.expression import UNDEFINED, Evaluator
 from tests.backends.condor.recorded import replay
 
-pytestmark = pytest.mark.usefixtures("without_a_store")
+pytestmark = pytest.mark.usefixtures("without_a_store", "without_deadlines")
 
 NODE = "Error from slot1_7@disk-himem.example.org: "
 SWEEP = "JobStatus == 5 && time() - EnteredCurrentStatus > 25"

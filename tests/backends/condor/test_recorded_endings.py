@@ -4,7 +4,7 @@ import pytest
 
 from tests.backends.condor.recorded import CASES, replay
 
-pytestmark = pytest.mark.usefixtures("without_a_store")
+pytestmark = pytest.mark.usefixtures("without_a_store", "without_deadlines")
 
 RESTARTS = "and ARC never restarts a job"
 LINES = {

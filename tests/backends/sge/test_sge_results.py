@@ -6,7 +6,7 @@ from backends.base import Cause, Limits, Provisional
 from scanner.verdict import Request, Wrapper, decide
 from tests.backends.sge.replay import altered, job, line_of, recorded
 
-pytestmark = pytest.mark.usefixtures("without_a_store")
+pytestmark = pytest.mark.usefixtures("without_a_store", "without_deadlines")
 
 LIMIT_37 = "SGE error 37 : qmaster enforced h_rt, h_cpu, or h_vmem limit"
 KILLED = "-1 SGE error 100 : assumedly after job (killed by SIG{})"
